@@ -1,0 +1,3 @@
+from noskew.cli.main import main
+
+main()

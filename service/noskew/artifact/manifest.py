@@ -1,0 +1,65 @@
+"""manifest.json: everything about a version that is not its network."""
+
+import hashlib
+import json
+from typing import Any
+
+import msgspec
+
+from noskew.errors import BadArtifact, shown
+from noskew.schema import Interval, Label, Record, Schema
+
+FORMAT = 1
+MANIFEST, KERAS, SCALER, ONNX, REPORT = "manifest.json", "model.keras", "scaler.joblib", "model.onnx", "report.html"
+
+
+class Probe(Record, frozen=True):
+    """A made-up row, and what the network answered when it was published."""
+
+    values: list[Label | None]
+    outputs: list[float]
+
+
+class Manifest(Schema, frozen=True):
+    interval: Interval | None = None
+    metrics: dict[str, float] = {}
+    comparison: dict[str, dict[str, float]] = {}  # measure -> model -> score
+    rows: dict[str, int] = {}
+    dropped: list[str] = []  # the ignored columns that the user asked to leave out, which a retrain remembers
+    description: str = ""
+    credit: str = ""
+    notes: list[str] = []
+    created: str = ""
+    seed: int | None = None
+    libraries: dict[str, str] = {}
+    data_sha256: str | None = None
+    files: dict[str, str] = {}
+    probes: list[Probe] = []
+    probe_tolerance: float = 0.0
+
+
+def sha256(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def _checksum(document: dict[str, Any]) -> str:
+    """Of the content, not the bytes, so that a checkout that changes line ends does no harm."""
+    return sha256(json.dumps({**document, "checksum": None}, sort_keys=True).encode())
+
+
+def encode(manifest: Manifest) -> bytes:
+    document = {"format": FORMAT, **msgspec.to_builtins(manifest)}
+    return msgspec.json.format(msgspec.json.encode({**document, "checksum": _checksum(document)}), indent=1) + b"\n"
+
+
+def decode(data: bytes) -> Manifest:
+    try:
+        document = msgspec.json.decode(data, type=dict[str, Any])
+        if document.get("format") != FORMAT:
+            found = shown(document.get("format"))
+            raise BadArtifact(f"it has format {found}, and this noskew reads format {FORMAT}: upgrade noskew")
+        if document.get("checksum") != _checksum(document):
+            raise BadArtifact(f"{MANIFEST} does not match its own checksum")
+        return msgspec.convert(document, Manifest)
+    except (msgspec.MsgspecError, UnicodeError, RecursionError) as error:
+        raise BadArtifact(f"{MANIFEST} is damaged: {error}") from None

@@ -1,0 +1,102 @@
+"""The answers to a batch, and the parts that replies are put together from."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+import orjson
+from numpy.typing import NDArray
+
+from noskew.errors import Finding, InvalidInput
+from noskew.preprocessing.batch import Tensor
+from noskew.schema import Label
+
+
+class Labels:
+    """A classifier's labels, in the forms that replies need."""
+
+    def __init__(self, classes: Sequence[Label]) -> None:
+        self.values = list(classes)
+        self.json = [orjson.dumps(label) for label in classes]
+        self.text = [x if isinstance(x, str) else json.decode() for x, json in zip(classes, self.json, strict=True)]
+        self.keys = [orjson.dumps(text).replace(b"%", b"%%") for text in self.text]  # for % templates
+
+
+@dataclass(slots=True)
+class Answers:
+    outputs: Tensor  # [rows, 1] in the target's units, or [rows, classes] probabilities
+    intervals: Tensor | None
+    labels: Labels
+    observed: NDArray[np.floating]
+    errors: list[Finding]
+    warnings: list[Finding]
+    _split: dict[Any, list[tuple[bytes, ...]]] = field(default_factory=dict)
+
+    def checked(self, rows_before: int = 0) -> "Answers":
+        if self.errors:
+            raise InvalidInput([error.moved(rows_before) for error in self.errors])
+        return self
+
+    def refused(self) -> set[int]:
+        return {row for error in self.errors for row in error.rows}
+
+    def best(self) -> list[int]:
+        chosen: list[int] = self.outputs.argmax(axis=1).tolist()
+        return chosen
+
+    def rows(self, parts: tuple["Part", ...]) -> list[tuple[bytes, ...]]:
+        """Each row's share of the parts. Requests that were merged into one batch split it once."""
+        if (split := self._split.get(parts)) is None:
+            split = self._split[parts] = list(zip(*[part.each(self) for part in parts], strict=True))
+        return split
+
+
+def of_row(findings: list[Finding], row: int) -> list[Finding]:
+    """The findings of one row, as if it had come alone."""
+    return [
+        each._replace(rows=[0])
+        for each in findings
+        if (at := bisect_left(each.rows, row)) < len(each.rows) and each.rows[at] == row
+    ]
+
+
+class Part(NamedTuple):
+    """Something that a reply says of every row: `whole` equals `joint.join(each)`."""
+
+    each: Callable[[Answers], list[bytes]]
+    whole: Callable[[Answers], bytes]
+    joint: bytes
+
+
+def listed(each: Callable[[Answers], list[bytes]], joint: bytes = b",") -> Part:
+    return Part(each, lambda answers: joint.join(each(answers)), joint)
+
+
+def _json(array: Any) -> bytes:
+    return orjson.dumps(array, option=orjson.OPT_SERIALIZE_NUMPY)
+
+
+def flat(select: Callable[[Answers], Any]) -> Part:
+    """Numbers with commas between them. A row may have one or several."""
+
+    def each(answers: Answers) -> list[bytes]:
+        array = select(answers)
+        if array.size == len(array):
+            return _json(array.ravel())[1:-1].split(b",")
+        return _json(array)[2:-2].split(b"],[")
+
+    return Part(each, lambda answers: _json(select(answers).ravel())[1:-1], b",")
+
+
+def nested(select: Callable[[Answers], Any]) -> Part:
+    """Like `flat`, with each row in a list of its own; the first "[" and the last "]" are left to the reply."""
+    return Part(flat(select).each, lambda answers: _json(select(answers))[2:-2], b"],[")
+
+
+VALUE = flat(lambda answers: answers.outputs)
+OUTPUTS = nested(lambda answers: answers.outputs)
+INTERVAL = nested(lambda answers: answers.intervals)
+CONFIDENCE = flat(lambda answers: answers.outputs.max(axis=1))
+LABEL = listed(lambda answers: [answers.labels.json[at] for at in answers.best()])

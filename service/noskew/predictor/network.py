@@ -1,0 +1,37 @@
+"""Runs model.onnx."""
+
+import numpy as np
+import onnxruntime
+
+from noskew.errors import BadArtifact
+from noskew.preprocessing.batch import Tensor
+
+# ONNX Runtime keeps the memory of its largest call, so calls are kept to about this many input values.
+_SLICE = 1 << 15
+_MOST_ROWS = 1024
+
+
+class Network:
+    """May be called from any thread."""
+
+    def __init__(self, onnx: bytes, threads: int) -> None:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = threads
+        options.inter_op_num_threads = 1
+        options.log_severity_level = 4
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        try:
+            self._session = onnxruntime.InferenceSession(onnx, options, providers=["CPUExecutionProvider"])
+        except Exception as error:  # ONNX Runtime's errors share no narrower base
+            raise BadArtifact(f"ONNX Runtime cannot load model.onnx: {error}") from None
+        self._input = self._session.get_inputs()[0].name
+        self._outputs = [each.name for each in self._session.get_outputs()]
+
+    def __call__(self, inputs: Tensor) -> list[Tensor]:
+        """The outputs, each [rows, values]."""
+        step = min(_MOST_ROWS, max(1, _SLICE * len(inputs) // inputs.size))
+        if len(inputs) <= step:
+            outputs: list[Tensor] = self._session.run(self._outputs, {self._input: inputs})
+            return outputs
+        slices = [self(inputs[start : start + step]) for start in range(0, len(inputs), step)]
+        return [np.concatenate(parts) for parts in zip(*slices, strict=True)]

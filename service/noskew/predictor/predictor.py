@@ -1,0 +1,106 @@
+"""Check, scale, run the network: every caller's rows come through here."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from noskew.artifact.manifest import Manifest
+from noskew.errors import BadArtifact, Finding, InvalidInput
+from noskew.predictor.answers import Answers, Labels
+from noskew.predictor.network import Network
+from noskew.preprocessing.batch import Batch, Prepared, Tensor, note
+from noskew.preprocessing.pixels import PixelRules
+from noskew.preprocessing.records import ImageRecords, Records
+from noskew.preprocessing.table import TableRules
+
+_SURE = 0.9  # below this confidence, a picture may be no digit at all
+MAX_JPEG_MEGAPIXELS = 64
+MAX_IMAGE_MEGAPIXELS = 16
+
+
+class Predictor:
+    """One version of one model. It never changes, so a request that holds it sees no other version."""
+
+    def __init__(self, name: str, version: int, manifest: Manifest, onnx: bytes, threads: int = 1) -> None:
+        self.name, self.version, self.manifest, self.onnx = name, version, manifest, onnx
+        self.network = Network(onnx, threads)
+        self.rules = PixelRules(manifest.image) if manifest.image else TableRules(manifest)
+        self.labels = Labels(manifest.classes)
+        self._digits = bool(manifest.image and manifest.image.digits)
+        radius = manifest.interval.radius if manifest.interval else 0
+        self._reach = np.array([[-radius, radius]], np.float32)
+
+    @cached_property
+    def reader(self) -> Records:
+        return (ImageRecords if self.manifest.image else Records)(self.manifest)
+
+    def predict(self, batch: Batch) -> Answers:
+        """Answer every row that can be. A refused row is named in `errors`, and alters no other."""
+        self.decode_files(batch)
+        prepared = self.rules.prepare(batch.values)
+        outputs, *spread = self.network(prepared.inputs)
+        intervals = self._intervals(outputs, spread) if self.manifest.interval else None
+        finite = np.isfinite(outputs if intervals is None else intervals)
+        if np.count_nonzero(finite) < finite.size:
+            message = "the values are so far outside the training range that the network overflows"
+            errors: list[Finding] = []
+            note(errors, np.asarray(~finite.all(axis=1)), None, "overflow", message)
+            prepared.errors += _unexplained(errors, prepared.errors, whole_rows=True)
+        if self._digits:
+            message = "the network is unsure: the picture may be unclear, or not one digit"
+            note(prepared.warnings, outputs.max(axis=1) < _SURE, "pixels", "low_confidence", message)
+        return self._answers(batch, prepared, outputs, intervals)
+
+    def _intervals(self, outputs: Tensor, spread: list[Tensor]) -> Tensor:
+        with np.errstate(over="ignore", invalid="ignore"):
+            intervals = outputs + (spread[0] @ self._reach if spread else self._reach)
+        if self.manifest.interval and (floor := self.manifest.interval.floor) is not None:
+            np.maximum(intervals, np.minimum(outputs, floor), out=intervals)
+        return intervals
+
+    def _answers(self, batch: Batch, prepared: Prepared, outputs: Tensor, intervals: Tensor | None) -> Answers:
+        errors = prepared.errors
+        if batch.errors:
+            errors = batch.errors + _unexplained(errors, batch.errors, whole_rows=bool(self.manifest.image))
+        return Answers(outputs, intervals, self.labels, prepared.observed, errors, batch.warnings + prepared.warnings)
+
+    def decode_files(self, batch: Batch) -> None:
+        """Decode the image files that the caller has not, within the default limits."""
+        while batch.files and self.manifest.image:
+            from noskew.preprocessing.images import Picture
+
+            row, file = batch.files.popitem()
+            with batch.refusing(row):
+                Picture(file, MAX_JPEG_MEGAPIXELS, MAX_IMAGE_MEGAPIXELS).decode(self.manifest.image, batch, row)
+
+    def answer(self, records: Sequence[Any]) -> Answers:
+        """Answer all of the records, or raise InvalidInput."""
+        return self.predict(self.reader.records(records)).checked()
+
+    def verify(self) -> None:
+        """Replay the manifest's probes, which also warms the network."""
+        probes = self.manifest.probes
+        try:
+            found = self.answer([probe.values for probe in probes]).outputs
+        except InvalidInput as error:
+            raise BadArtifact(f"its own probes are refused: {error}") from None
+        expected = np.array([probe.outputs for probe in probes])
+        if found.shape != expected.shape or not np.allclose(found, expected, 1e-6, self.manifest.probe_tolerance):
+            raise BadArtifact("the network does not repeat the answers to its probes")
+
+
+def _unexplained(errors: list[Finding], known: list[Finding], whole_rows: bool) -> list[Finding]:
+    """The errors in cells, or in rows, for which there is no better reason already."""
+    explained: dict[str | None, set[int]] = defaultdict(set)
+    for error in known:
+        explained[None if whole_rows else error.field].update(error.rows)
+    left = [
+        each._replace(
+            rows=[row for row in each.rows if row not in explained[None] and row not in explained[each.field]]
+        )
+        for each in errors
+    ]
+    return [each for each in left if each.rows]

@@ -1,0 +1,1 @@
+"""Raw values and image files into checked float32 tensors."""

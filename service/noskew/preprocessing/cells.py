@@ -1,0 +1,107 @@
+"""The careful reading of single values: what counts as a number, a gap or a known category."""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from noskew.errors import Finding, shown
+from noskew.preprocessing.batch import GAP, REFUSED, UNSEEN, Values
+from noskew.schema import Feature, category_key
+from noskew.tables.notation import PLAIN_NUMBER, is_gap
+
+_NUMERIC = {int, float}
+_NUMERIC_OR_NULL = {int, float, type(None)}
+_TEXT_OR_NULL = {str, type(None)}
+_PADDED = re.compile(r"[+-]?0\d")
+
+
+def number(cell: object) -> float:
+    """NaN is refused: only null, or text that marks an empty cell, is a gap."""
+    if isinstance(cell, str):
+        if not PLAIN_NUMBER.fullmatch(cell.strip()):
+            return GAP if is_gap(cell) and "nan" not in cell.lower() else REFUSED
+    elif cell is None:
+        return GAP
+    elif isinstance(cell, bool) or not isinstance(cell, Real | Decimal):
+        return REFUSED
+    try:
+        value = float(cell)
+    except (OverflowError, ValueError):
+        return REFUSED
+    return value if math.isfinite(value) else REFUSED
+
+
+def numbers(cells: Sequence[Any]) -> Values:
+    kinds = set(map(type, cells))
+    if kinds <= _NUMERIC_OR_NULL:
+        try:
+            values = np.array(cells, np.float64)
+            if np.count_nonzero(np.isnan(values)) == (0 if kinds <= _NUMERIC else cells.count(None)):
+                return values
+        except OverflowError:
+            pass
+    return np.fromiter(map(number, cells), np.float64, len(cells))
+
+
+def number_text(value: float) -> str:
+    """1, 1.0 and "1" name the same category."""
+    return str(int(value)) if value == int(value) else repr(float(value))
+
+
+class Cells:
+    """Reads the values of one feature."""
+
+    def __init__(self, feature: Feature) -> None:
+        self.name = feature.name
+        self.is_text = feature.type == "string"
+        levels = list(map(str, feature.categories or [])) if self.is_text else []
+        self._exact = dict.fromkeys(map(str, feature.rare), float(len(levels)))
+        self._exact.update((level, float(position)) for position, level in enumerate(levels))
+        folded = defaultdict(set)
+        for level, position in self._exact.items():
+            folded[category_key(level)].add(position)
+        self._folded = {key: positions.pop() for key, positions in folded.items() if len(positions) == 1}
+
+    def position(self, cell: object) -> float:
+        """Where a text category stands among the known ones."""
+        if isinstance(cell, str):
+            if (found := self._exact.get(cell)) is not None:
+                return found
+            if (found := self._folded.get(category_key(cell))) is not None:
+                return found
+            if is_gap(cell):
+                return GAP
+            if _PADDED.match(cell.strip()) or not math.isfinite(value := number(cell)):
+                return UNSEEN
+        elif isinstance(cell, bool | np.bool_):
+            return self._folded.get(str(cell).lower(), UNSEEN)
+        elif not math.isfinite(value := number(cell)):
+            return value
+        return self._exact.get(number_text(value), UNSEEN)
+
+    def read(self, cells: Sequence[Any] | Values, errors: list[Finding] | None = None) -> Values:
+        """In an array of numbers, unlike in a list, NaN is a gap."""
+        if isinstance(cells, np.ndarray):
+            if self.is_text:
+                return self.read([None if cell != cell else cell for cell in cells.tolist()], errors)
+            return cells.astype(np.float64)
+        if not self.is_text:
+            values = numbers(cells)
+        elif set(map(type, cells)) <= _TEXT_OR_NULL:
+            known = {cell: self.position(cell) for cell in set(cells)}
+            values = np.fromiter(map(known.__getitem__, cells), np.float64, len(cells))
+        else:
+            values = np.fromiter(map(self.position, cells), np.float64, len(cells))
+        if errors is not None and (refused := np.isinf(values)).any():
+            wanted = "a category" if self.is_text else "a finite number"
+            rows = defaultdict(list)
+            for row in np.flatnonzero(refused).tolist():
+                rows[shown(cells[row])].append(row)
+            errors += [Finding(at, self.name, "not_a_number", f"must be {wanted}, not {x}") for x, at in rows.items()]
+        return values

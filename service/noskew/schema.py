@@ -1,0 +1,117 @@
+"""What a model takes and gives."""
+
+import math
+import re
+import unicodedata
+from typing import Literal
+
+from msgspec import Struct
+
+Task = Literal["regression", "classification"]
+PixelScaling = Literal["unit", "signed", "raw", "l2"]
+Label = str | int | float | bool
+
+
+def name_key(name: str) -> str:
+    """What `Top Speed`, `top-speed` and `TOP_SPEED` have in common."""
+    return re.sub(r"[\s_.-]+", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def category_key(text: str) -> str:
+    """What ` New  York` and `new york` have in common."""
+    return " ".join(unicodedata.normalize("NFC", text).casefold().split())
+
+
+class Record(Struct, frozen=True, omit_defaults=True):
+    """An immutable part of the manifest."""
+
+
+class Histogram(Record, frozen=True):
+    """Training rows per bin; the last count is of gaps.
+
+    A number falls in the bin of the first edge that it does not exceed, or in the bin past the last edge.
+    Categories have no edges: each is a bin, and the one after them holds all other levels.
+    """
+
+    counts: list[int]
+    edges: list[float] = []
+
+
+class Feature(Record, frozen=True):
+    """One field of a record, with statistics of the training rows where they are known."""
+
+    name: str
+    type: Literal["number", "integer", "string", "pixels"]
+    example: Label | None = None
+    nullable: bool = False
+    fill: Label | None = None  # stands in for a gap; without it, a category's gap is a level of its own
+    categories: list[Label] | None = None
+    rare: list[Label] = []  # known levels that share the "other" bucket, which also takes unseen ones
+    mean: float | None = None
+    std: float | None = None
+    range: tuple[float, float] | None = None
+    histogram: Histogram | None = None
+
+
+class Input(Record, frozen=True):
+    """One input of a table network: `(raw - center) / scale`, where `raw` is the feature's
+
+    - value: number, or the position of its category;
+    - level: 1 if its category is at position `level` (past the last come "other", then "gap"), else 0;
+    - missing: 1 if it is a gap, else 0.
+    """
+
+    feature: int
+    kind: Literal["value", "level", "missing"]
+    center: float = 0.0
+    scale: float = 1.0
+    level: int = 0
+    clip: tuple[float, float] | None = None
+
+
+class Image(Record, frozen=True):
+    """The pictures that an image network takes."""
+
+    height: int
+    width: int
+    channels: int
+    shape: list[int]  # of the network's input, without the batch axis
+    scaling: PixelScaling
+    digits: bool  # pictures are light handwritten digits on black, laid out as in MNIST
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def layouts(self) -> list[tuple[int, ...]]:
+        """The ways in which a client may nest one picture's pixels."""
+        plain = [(self.height, self.width)] if self.channels == 1 else []
+        return [(self.size,), *plain, (self.height, self.width, self.channels)]
+
+
+class Interval(Record, frozen=True):
+    """Conformal intervals: prediction ± radius, times the network's second output if it has one."""
+
+    coverage: float
+    radius: float
+    floor: float | None = None
+
+
+class Schema(Record, frozen=True):
+    task: Task
+    target: str
+    features: list[Feature]
+    inputs: list[Input] = []
+    image: Image | None = None
+    classes: list[Label] = []
+    ignored: list[str] = []  # columns of the training file that the model does not use
+
+    @property
+    def width(self) -> int:
+        """Raw values per row."""
+        return self.image.size if self.image else len(self.features)
+
+    @property
+    def layouts(self) -> list[tuple[int, ...]]:
+        return self.image.layouts if self.image else [(self.width,)]
