@@ -1,0 +1,110 @@
+"""Receives a request's body within the limits, and shares a worker's memory and time among requests."""
+
+import asyncio
+import zlib
+
+from starlette.requests import ClientDisconnect
+from starlette.types import Receive
+
+from noskew.errors import InvalidInput, TooLarge, shown
+from noskew.http.failures import Refusal
+from noskew.http.settings import Settings
+
+SMALL = 1 << 13  # a body up to this size is handled at once
+_COPIES = 3  # a body, its values, and what is made on the way between them
+_INFLATE_STEP = 1 << 20
+
+Bytes = bytes | bytearray
+
+
+class Capacity:
+    """What one worker has to give."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.free = settings.max_inflight_bytes
+        self._turn = asyncio.Lock()
+
+    async def pace(self) -> None:
+        """Call before each slice of heavy work. The loop turns between any two, and so answers light requests."""
+        async with self._turn:
+            await asyncio.sleep(0)
+
+
+class Lease:
+    """One request's share of the bytes in flight."""
+
+    __slots__ = ("capacity", "held", "settings", "unread")
+
+    def __init__(self, capacity: Capacity) -> None:
+        self.capacity, self.settings = capacity, capacity.settings
+        self.held = 0
+        self.unread = True  # more of the body is on its way
+
+    def check(self, size: int) -> None:
+        if size > self.capacity.free:
+            if self.held + size > self.settings.max_inflight_bytes:
+                limit = self.settings.max_inflight_bytes
+                raise TooLarge(f"the request needs more memory than a worker may use ({limit:,} bytes)")
+            raise Refusal(503, "the server is busy with large requests: try again", (b"retry-after", b"1"))
+
+    def take(self, size: int) -> None:
+        self.check(size)
+        self.capacity.free -= size
+        self.held += size
+
+    def give(self, size: int) -> None:
+        self.capacity.free += size
+        self.held -= size
+
+    def _grow(self, body: bytearray, more: bytes, what: str) -> None:
+        self._fit(len(body) + len(more), what)
+        self.take(_COPIES * len(more))
+        body += more
+
+    def _fit(self, size: int, what: str) -> None:
+        if size > self.settings.max_body_bytes:
+            raise TooLarge(f"{what} is over the limit of {self.settings.max_body_bytes:,} bytes")
+
+    async def read(self, receive: Receive, headers: dict[bytes, bytes]) -> Bytes:
+        declared = int(headers.get(b"content-length", 0))
+        self._fit(declared, "the body")
+        if declared > SMALL:
+            self.check(_COPIES * declared)
+        body: Bytes = b""
+        while self.unread:
+            message = await receive()
+            if message["type"] != "http.request":
+                self.unread = False
+                raise ClientDisconnect
+            self.unread, chunk = message["more_body"], message["body"]
+            if body or self.unread or not declared:
+                self._grow(body := body if isinstance(body, bytearray) else bytearray(), chunk, "the body")
+            else:
+                body = chunk
+                self.take(_COPIES * declared if declared > SMALL else 0)
+        if (encoding := headers.get(b"content-encoding", b"identity").lower()) != b"identity":
+            return await self._inflate(body, encoding)
+        return body
+
+    async def _inflate(self, packed: Bytes, encoding: bytes) -> bytearray:
+        if encoding not in (b"gzip", b"deflate"):
+            message = f"Content-Encoding {shown(encoding.decode('latin-1'))} is not supported"
+            raise Refusal(415, message, (b"accept-encoding", b"gzip, deflate"))
+        inflater, body = zlib.decompressobj(32 + zlib.MAX_WBITS), bytearray()
+        try:
+            for start in range(0, len(packed), _INFLATE_STEP):
+                rest: Bytes = packed[start : start + _INFLATE_STEP]
+                while rest and not inflater.unused_data:
+                    if body:
+                        await self.capacity.pace()
+                    self._grow(body, inflater.decompress(rest, _INFLATE_STEP), "the inflated body")
+                    rest = inflater.unconsumed_tail
+                if inflater.eof and start + _INFLATE_STEP < len(packed):
+                    raise zlib.error("more data follows its end")
+            self._grow(body, inflater.flush(), "the inflated body")
+            if not inflater.eof or inflater.unused_data:
+                raise zlib.error("it is cut short, or more data follows its end")
+        except zlib.error as error:
+            raise InvalidInput(f"the body is not valid {encoding.decode()}: {error}", "invalid_encoding") from None
+        return body

@@ -1,0 +1,160 @@
+"""The fast decoder: JSON rows into packed float64 values. It accepts or defers, and never writes an error."""
+
+import math
+import re
+import struct
+from collections.abc import Callable
+from itertools import chain
+from typing import Any, cast
+
+import msgspec
+import numpy as np
+from msgspec.structs import astuple
+
+from noskew.http.jsontext import Text, bracketed
+from noskew.preprocessing.batch import GAP
+from noskew.preprocessing.records import Records
+
+Packed = bytes | memoryview  # float64 values, row after row
+_DEFER = (ValueError, TypeError, RuntimeError, RecursionError, msgspec.MsgspecError)
+_NUMBER_BYTES = b"0123456789+-.eE \t\r\n"
+_FEW = 600  # bytes, below which Python objects cost less than simdjson's set-up
+_PIXELS = re.compile(rb'[ \t\r\n]*\{[ \t\r\n]*"pixels"[ \t\r\n]*:')
+
+try:
+    import simdjson
+
+    _PARSER: simdjson.Parser | None = simdjson.Parser()
+except ImportError:  # it has no wheels for the newest Pythons
+    _PARSER = None
+
+
+def numbers(text: Text) -> tuple[memoryview, tuple[int, ...]] | None:
+    """The values and the shape of an evenly nested array of numbers."""
+    if _PARSER is None or text[:1] == b"\xef":  # simdjson would skip a byte order mark
+        return None
+    try:
+        array: Any = _PARSER.parse(text)
+        if type(array) is not simdjson.Array:
+            return None
+        shape: list[int] = []
+        inner: Any = array
+        while type(inner) is simdjson.Array and len(shape) < 5 and (length := len(inner)):
+            shape.append(length)
+            inner = inner[0]
+        values = memoryview(array.as_buffer(of_type="d")).cast("B")  # flattens any nesting: the shape is unproven
+        if not shape or values.nbytes != 8 * math.prod(shape):
+            return None
+        if len(shape) > 2:
+            even = bytes(text).translate(None, _NUMBER_BYTES) == _skeleton(shape)
+        elif len(shape) == 2:
+            even = _brackets(text) == shape[0] + 1 and set(map(len, cast(Any, array))) == {shape[1]}
+        else:
+            even = _brackets(text) == 1
+    except _DEFER:
+        return None
+    return (values, tuple(shape)) if even and type(inner) is not simdjson.Array else None
+
+
+def _brackets(text: Text) -> int:
+    if len(text) < 4096:
+        return bytes(text).count(b"[")
+    return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("[")))
+
+
+def _skeleton(shape: list[int]) -> bytes:
+    text = b""
+    for length in reversed(shape):
+        text = b"[" + text + (b"," + text) * (length - 1) + b"]"
+    return text
+
+
+class QuickRows:
+    """Rows of numbers for any model; `pixels` objects for an image model."""
+
+    def __init__(self, records: Records) -> None:
+        self._records = records
+        self._pictures = msgspec.json.Decoder(list[_Picture]).decode
+
+    def one(self, text: bytes) -> Packed | None:
+        if (start := _PIXELS.match(text)) and (end := text.rstrip(b" \t\r\n")).endswith(b"}"):
+            found = numbers(end[start.end() : -1])
+            if found and self._records.takes_numbers(found[1]):
+                return found[0]
+        return None
+
+    def many(self, text: bytes) -> Packed | None:
+        if b"{" in text[:64]:
+            try:
+                pictures = self._pictures(text)
+            except _DEFER:
+                return None
+            if text.count(b":") != len(pictures):
+                return None
+            text = bracketed(b",".join([picture.pixels for picture in pictures]))
+        return self._lists(text)
+
+    def _lists(self, text: bytes) -> Packed | None:
+        found = numbers(text)
+        return found[0] if found and self._records.takes_numbers(found[1][1:]) else None
+
+
+class _Picture(msgspec.Struct, forbid_unknown_fields=True):
+    pixels: msgspec.Raw
+
+
+class QuickRecords(QuickRows):
+    """A table's records, with the fields spelled as on the card."""
+
+    def __init__(self, records: Records) -> None:
+        super().__init__(records)
+        kinds: list[Any] = [(str if cells.is_text else float) | None for cells in records.cells]
+        self._width = len(kinds)
+        self._texts = [(at, cells.position) for at, cells in enumerate(records.cells) if cells.is_text]
+        self._pack = struct.Struct(f"{self._width}d").pack
+        self._tuples: Callable[[bytes], Any] = msgspec.json.Decoder(list[tuple[*kinds]]).decode  # type: ignore[valid-type]
+        fields = [f"f{at}" for at in range(self._width)]
+        self._named = not re.search(r'["\\\x00-\x1f]', "".join(records.names))  # msgspec takes no such names
+        names = dict(zip(fields, records.names, strict=True)) if self._named else None
+        record: Any = msgspec.defstruct(
+            "Record", list(zip(fields, kinds, strict=True)), rename=names, forbid_unknown_fields=True, gc=False
+        )
+        self._record = msgspec.json.Decoder(record).decode
+        self._list = msgspec.json.Decoder(list[record]).decode
+
+    def one(self, text: bytes) -> Packed | None:
+        # msgspec keeps the last of two equal keys; each key has a colon, so counting those finds them.
+        if not self._named or text.count(b":") != self._width:
+            return None
+        try:
+            return self._row(astuple(self._record(text)))
+        except _DEFER:
+            return None
+
+    def many(self, text: bytes) -> Packed | None:
+        try:
+            if b"{" in text[:64]:
+                rows = list(map(astuple, self._list(text)))
+                if not self._named or text.count(b":") != self._width * len(rows):
+                    return None
+            elif len(text) > _FEW and not self._texts and (packed := self._lists(text)):
+                return packed
+            else:
+                rows = self._tuples(text)
+        except _DEFER:
+            return None
+        if len(rows) <= 1:
+            return self._row(rows[0]) if rows else None
+        if self._texts:
+            return self._records.columns(list(zip(*rows, strict=True))).values.tobytes()
+        return np.fromiter(chain.from_iterable(rows), np.float64, len(rows) * self._width).tobytes()
+
+    def _row(self, row: Any) -> bytes:
+        if self._texts:
+            row = list(row)
+            for at, position in self._texts:
+                row[at] = position(row[at])
+        try:
+            return self._pack(*row)
+        except struct.error:
+            return self._pack(*(GAP if value is None else value for value in row))

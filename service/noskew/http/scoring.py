@@ -1,0 +1,175 @@
+"""Runs requests' rows through a predictor without holding up the event loop."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from noskew.errors import MAX_WARNINGS, Entry, Finding, InvalidInput, TooLarge, entries
+from noskew.http.body import Bytes, Lease
+from noskew.http.failures import Reply
+from noskew.http.quick import Packed
+from noskew.http.rows import ROWS_AT_ONCE, Rows, check_rows
+from noskew.http.traffic import Traffic
+from noskew.predictor.answers import Answers, Part, of_row
+from noskew.predictor.drift import Recent
+from noskew.predictor.predictor import Predictor
+from noskew.preprocessing.batch import Batch
+from noskew.preprocessing.records import EMPTY
+
+T = TypeVar("T")
+_THREADS = ThreadPoolExecutor(3, "noskew-work")  # for work that lets go of the GIL
+_REPLY_COPIES = 3
+
+
+class Form(NamedTuple):
+    """How to reply: the parts needed, and the function that makes a reply of them, the row count and warnings."""
+
+    parts: tuple[Part, ...]
+    finish: Callable[[Sequence[bytes], int, list[Entry]], Reply]
+
+
+class Request(NamedTuple):
+    body: Bytes
+    headers: dict[bytes, bytes]
+    lease: Lease
+
+
+async def in_thread(work: Callable[..., T], *arguments: Any) -> T:
+    return await asyncio.get_running_loop().run_in_executor(_THREADS, work, *arguments)
+
+
+class Scorer:
+    """One version of one model, in one worker."""
+
+    def __init__(self, predictor: Predictor, traffic: Traffic) -> None:
+        self.predictor, self._traffic = predictor, traffic
+        self.rows = Rows(predictor.reader)
+        self.row_bytes = 8 * self.rows.width
+        self.recent = Recent(len(predictor.manifest.features))
+        self._loop = asyncio.get_running_loop()
+        self._waiting: list[tuple[Form, asyncio.Future[Reply]]] = []
+        self._values: list[Packed] = []
+
+    def predict(self, batch: Batch) -> Answers:
+        """Predict, and count the rows that were answered."""
+        answers = self.predictor.predict(batch)
+        observed, refused = answers.observed, answers.refused()
+        if refused:
+            observed = np.delete(observed, list(refused), axis=0)
+        self.recent.add(observed)
+        self._traffic.count("rows", self.predictor.name, "", len(observed))
+        for warning in answers.warnings:
+            count = len(set(warning.rows) - refused if refused else warning.rows)
+            self._traffic.count("warnings", self.predictor.name, warning.code, count)
+        return answers
+
+    def merge(self, row: Packed, form: Form) -> asyncio.Future[Reply]:
+        """Answer one row together with the others of this turn of the loop. No timer is waited on."""
+        if not self._waiting:
+            self._loop.call_soon(self._flush)
+        future: asyncio.Future[Reply] = self._loop.create_future()
+        self._waiting.append((form, future))
+        self._values.append(row)
+        return future
+
+    def _flush(self) -> None:
+        waiting, values, self._waiting, self._values = self._waiting, self._values, [], []
+        try:
+            answers = self.predict(self.rows.unpack(b"".join(values)))
+            for row, (form, future) in enumerate(waiting):
+                if future.done():
+                    continue
+                if answers.errors and (errors := of_row(answers.errors, row)):
+                    future.set_exception(InvalidInput(errors))
+                else:
+                    warnings = entries(of_row(answers.warnings, row), MAX_WARNINGS) if answers.warnings else []
+                    future.set_result(form.finish(answers.rows(form.parts)[row], 1, warnings))
+        except Exception as error:  # a fault of ours, which each request is to report rather than hang
+            for _, future in waiting:
+                if not future.done():
+                    future.set_exception(error)
+
+    async def at_once(self, packed: Packed, form: Form, lease: Lease) -> Reply:
+        batch = self.rows.unpack(packed)
+        if len(batch.values) > ROWS_AT_ONCE:
+            return await self.in_slices(self.rows.sliced(batch), form, lease)
+        check_rows(len(batch.values), lease)
+        answers = self.predict(batch).checked()
+        warnings = entries(answers.warnings, MAX_WARNINGS) if answers.warnings else []
+        return form.finish([part.whole(answers) for part in form.parts], len(batch.values), warnings)
+
+    async def decoded(self, batches: AsyncIterator[Batch], lease: Lease) -> AsyncIterator[tuple[int, Batch]]:
+        """Each batch with its image files decoded, and the number of rows before it."""
+        done = pixels = 0
+        async for batch in batches:
+            check_rows(done + len(batch.values), lease)
+            for row in [] if batch.errors else list(batch.files):
+                with batch.refusing(row):
+                    pixels += await self._decode(batch, row, lease)
+                if pixels > (limit := lease.settings.max_request_megapixels) * 1e6:
+                    raise TooLarge(f"the request's pictures have more than {limit:g} megapixels together")
+                if batch.errors and batch.errors[-1].code == "too_large":
+                    raise TooLarge(f"row {done + row}: {batch.errors[-1].message}")
+            batch.files.clear()
+            if done:
+                await lease.capacity.pace()
+            yield done, batch
+            done += len(batch.values)
+        if not done:
+            raise InvalidInput(EMPTY, "empty")
+
+    async def _decode(self, batch: Batch, row: int, lease: Lease) -> int:
+        from noskew.preprocessing.images import Picture  # Pillow loads with the first picture
+
+        limits = lease.settings.max_jpeg_megapixels, lease.settings.max_image_megapixels
+        picture = await in_thread(Picture, batch.files.pop(row), *limits)
+        lease.take(picture.memory)
+        try:
+            await in_thread(picture.decode, self.predictor.manifest.image, batch, row)
+        finally:
+            lease.give(picture.memory)
+        return picture.pixels
+
+    async def in_slices(self, batches: AsyncIterator[Batch], form: Form, lease: Lease) -> Reply:
+        pieces: list[list[bytes]] = []
+        warnings: list[Finding] = []
+        count = warned = omitted = 0
+        async for done, batch in self.decoded(batches, lease):
+            answers = self.predict(batch).checked(done)
+            fresh = sum(len(warning.rows) for warning in answers.warnings)
+            if warned < MAX_WARNINGS:
+                warnings += [warning.moved(done) for warning in answers.warnings]
+                warned += fresh
+            else:
+                omitted += fresh
+            pieces.append([part.whole(answers) for part in form.parts])
+            lease.take(_REPLY_COPIES * sum(map(len, pieces[-1])))
+            count = done + len(batch.values)
+        texts = [part.joint.join([piece[at] for piece in pieces]) for at, part in enumerate(form.parts)]
+        return form.finish(texts, count, entries(warnings, MAX_WARNINGS, omitted))
+
+    async def explain(self, batches: AsyncIterator[Batch], lease: Lease) -> bytes:
+        from noskew.predictor.explain import explain
+
+        async for done, batch in self.decoded(batches, lease):
+            if done or len(batch.values) > 1:
+                raise InvalidInput("explain takes one record at a time", "too_many")
+            only = batch
+        return await in_thread(explain, self.predictor, only)
+
+
+class Endpoint:
+    """One route of one API for one version: a decoder and an encoder around the scorer."""
+
+    def __init__(self, scorer: Scorer) -> None:
+        self.scorer, self.rows, self.predictor = scorer, scorer.rows, scorer.predictor
+
+    def quick(self, body: bytes, headers: dict[bytes, bytes]) -> tuple[Packed, Form] | None:
+        """Accept a small, plain body, or leave it to `careful`."""
+        return None
+
+    async def careful(self, request: Request) -> Reply:
+        raise NotImplementedError
