@@ -1,5 +1,6 @@
 """Scores CSV block by block: rows are decoded for the predictor, and written back beside their answers."""
 
+import re
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -43,6 +44,8 @@ class Sheet:
                 self._converters[place] = lru_cache(1 << 14)(partial(_position, cells.position))
             elif feature.nullable:
                 self._converters[place] = _number_or_gap
+        edge = rf"[^{self._reader.delimiter}\r\n]"
+        self._well_quoted = re.compile(rf'(?:[^"]*+(?<!{edge})(?:"[^"\r\n]*+")++(?!{edge}))*+[^"]*+')
         self._dtype = [(f"c{at}", "f8" if at in self._places else "U1") for at in range(len(self.header))]
 
     def blocks(self, size: int) -> Iterator[Block]:
@@ -55,7 +58,7 @@ class Sheet:
     def _quickly(self, lines: list[str]) -> Block | None:
         """Accept a block of plain rows, or leave it to `_carefully`."""
         text, delimiter = "".join(lines), self._reader.delimiter
-        if '"' in text and (lines[-1].count('"') % 2 or ' "' in text or '" ' in text):
+        if '"' in text and not self._well_quoted.fullmatch(text):
             return None
         try:
             with warnings.catch_warnings(action="ignore"):  # of blank lines

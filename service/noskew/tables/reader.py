@@ -36,7 +36,8 @@ def _encoding(file: IO[bytes]) -> str:
     start = max(0, file.tell() - len(telling))
     file.seek(start)
     sample = file.read(1 << 17)
-    sample = sample if len(sample) < 1 << 17 else sample[: (sample.rfind(b"\n") + 1) or None]
+    if len(sample) == 1 << 17:  # so that it does not end inside a character
+        sample = sample[: len(sample.rstrip(bytes(range(128, 256)))) & ~1]
     return str(UnicodeDammit(sample, user_encodings=["utf-8", "windows-1252"]).original_encoding)
 
 

@@ -57,8 +57,13 @@ def covered(truth: Numbers, intervals: Numbers) -> NDArray[np.bool_]:
 
 
 def conformal_radius(scores: Numbers) -> float:
-    """The score that a fresh row stays under with a chance of at least COVERAGE."""
-    return float(np.sort(scores)[min(math.ceil((len(scores) + 1) * COVERAGE), len(scores)) - 1])
+    """The score that a share COVERAGE of fresh rows stay under.
+
+    The plain conformal rank gives that share on average, so half of all models would fall short of it.
+    One standard error is added.
+    """
+    level = COVERAGE + math.sqrt(COVERAGE * (1 - COVERAGE) / len(scores))
+    return float(np.sort(scores)[min(math.ceil((len(scores) + 1) * level), len(scores)) - 1])
 
 
 def baselines(inputs: Numbers, truth: Numbers, classes: int, fresh: Numbers) -> dict[str, Numbers]:

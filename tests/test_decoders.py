@@ -1,0 +1,208 @@
+"""Whatever a fast decoder accepts, the careful one reads to the same values."""
+
+import asyncio
+import csv
+import io
+import json
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from noskew import registry
+from noskew.errors import InvalidInput, NoskewError
+from noskew.http import inference, jsontext, native, quick, tfserving
+from noskew.http.body import Capacity, Lease
+from noskew.http.scoring import Request, Scorer
+from noskew.http.settings import Settings
+from noskew.http.traffic import Traffic
+from noskew.predictor import sheets
+from noskew.preprocessing.morphology import pieces
+from support import HOME, MPG
+
+TOKENS = [
+    "null",
+    "true",
+    '"1"',
+    '"Ås"',
+    "NaN",
+    "1e999",
+    "-0",
+    "1e39",
+    "01",
+    "[1]",
+    "[]",
+    "{}",
+    "9" * 25,
+    "0.1",
+    "2",
+    ",",
+    ":",
+    "[",
+    "]",
+    '"',
+    "\\",
+    " ",
+    "}",
+    '"weight":1,',
+    '"area":1,',
+    "\ufeff",
+    '"data":[],',
+]
+
+
+@st.composite
+def damaged(draw, texts, tokens=TOKENS):
+    """One of the texts, with up to two stretches replaced."""
+    text = draw(st.sampled_from(texts))
+    for _ in range(draw(st.integers(0, 2))):
+        joints = [at for at in range(len(text) + 1) if not (0 < at < len(text) and text[at - 1 : at + 1].isalnum())]
+        start = draw(st.integers(0, len(joints) - 1))
+        end = min(start + draw(st.integers(0, 2)), len(joints) - 1)
+        text = text[: joints[start]] + draw(st.sampled_from([*tokens, ""])) + text[joints[end] :]
+    return text
+
+
+def bodies(record, kind):
+    row = record["pixels"] if "pixels" in record else list(record.values())
+    many = 2 if "pixels" in record else 30
+    batches = [[record], [record] * 3, [row], [row] * many] + (
+        [[np.reshape(row, (28, 28, 1)).tolist()]] if many == 2 else []
+    )
+    if kind is inference.Infer:
+        tensor = {"name": "x", "shape": [2, len(row)], "datatype": "FP32"}
+        return [{"id": "a", "inputs": [tensor | {"data": data}]} for data in (row * 2, [row] * 2)]
+    return (
+        [record, *batches] if kind is native.Predict else [{key: x} for x in batches for key in ("instances", "inputs")]
+    )
+
+
+@pytest.mark.parametrize("kind", [native.Predict, tfserving.Predict, inference.Infer])
+@pytest.mark.parametrize("name", ["auto-mpg", "homes", "digits"])
+def test_fast_and_careful_replies_agree(models, seven, name, kind):
+    record = {"auto-mpg": MPG, "homes": HOME, "digits": {"pixels": seven.ravel().tolist()}}[name]
+    predictor, accepted = registry.load(models, name, 1), []
+
+    async def outcome(reply):
+        try:
+            return await reply
+        except NoskewError as error:
+            return sorted((each["row"], each["field"], each["code"]) for each in error.entries)
+
+    async def compare(body):
+        endpoint, lease = kind(Scorer(predictor, Traffic())), Lease(Capacity(Settings()))
+        if found := endpoint.quick(body, {}):
+            accepted.append(body)
+            careful = await outcome(endpoint.careful(Request(body, {}, lease)))
+            assert await outcome(endpoint.scorer.at_once(*found, lease)) == careful
+            if len(found[0]) == endpoint.scorer.row_bytes:
+                assert await outcome(endpoint.scorer.merge(*found)) == careful
+
+    @settings(max_examples=300)
+    @given(damaged([json.dumps(body, ensure_ascii=False) for body in bodies(record, kind)]))
+    def check(text):
+        asyncio.run(compare(text.encode()))
+
+    check()
+    assert accepted or (name, kind) == ("homes", inference.Infer)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        b"[[1,2,3],[4],[5,6]]",
+        b"[[1,2],[3],[4,5,6]]",
+        b"[[1,[2]]]",
+        b"[[1,2],3,4]",
+        b"[1,[2]]",
+        b"[[[1],[2]],[[3,4],[]]]",
+        b"[[]]",
+    ],
+)
+def test_uneven_nesting_is_left_to_the_careful_decoder(text):
+    assert quick.numbers(text) is None
+
+
+JSON = st.recursive(
+    st.none() | st.integers() | st.text('[]{},:"\\é', max_size=12),
+    lambda inner: st.lists(inner, max_size=5) | st.dictionaries(st.text('a,"\\', max_size=3), inner, max_size=3),
+    max_leaves=14,
+)
+
+
+@settings(max_examples=400)
+@given(st.lists(JSON, max_size=8), st.integers(2, 30), st.data())
+def test_cutting_changes_no_verdict(values, size, data):
+    text = data.draw(damaged([json.dumps(values)])).encode()
+
+    async def in_pieces():
+        capacity = Capacity(Settings(max_json_depth=100))
+        cut = [piece async for piece in jsontext.pieces(jsontext.trim(text), capacity)]
+        return [value for piece in cut for value in jsontext.parse(jsontext.bracketed(piece), capacity.settings)]
+
+    def verdict(parse):
+        try:
+            return json.dumps(parse())
+        except (InvalidInput, ValueError):
+            return None
+
+    if jsontext.first(text) == b"[":
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(jsontext, "PIECE", size)
+            assert verdict(lambda: asyncio.run(in_pieces())) == verdict(lambda: json.loads(text))
+
+
+def test_fast_and_careful_csv_agree(models):
+    predictor = registry.load(models, "homes", 1)
+    head = "area,rooms,age,town,plot,garage,note\n80.5,3,20,Ås,007,None,x\n"
+    tokens = [
+        "",
+        "nan",
+        "inf",
+        "1e999",
+        "NA",
+        "1_0",
+        " ",
+        '"',
+        '""',
+        ",",
+        "\n",
+        "\r\n",
+        "=1",
+        "-x",
+        "-1",
+        "0x1",
+        "#",
+        "１",
+        "\x0c",
+        "5%",
+    ]
+
+    def scored(text, quickly):
+        try:
+            sheet = sheets.Sheet(predictor, io.BytesIO(text.encode()))
+            if not quickly:
+                sheet._quickly = lambda _: None
+            written = b"".join(sheets.scored(x.lines(), predictor.predict(x.batch)) for x in sheet.blocks(1))
+            return list(csv.reader(io.StringIO(written.decode(), newline=""), skipinitialspace=True))
+        except InvalidInput as error:
+            return str(error)
+
+    @settings(max_examples=500)
+    @given(damaged(['70,2,,Köln,7,Single,"a, b"\n90.25,4,3.5,Paris,012,,-1\n'], tokens))
+    def check(rows):
+        assert scored(head + rows, True) == scored(head + rows, False)
+
+    check()
+
+
+@given(st.integers(0, 10**6), st.floats(0.1, 0.7))
+def test_pieces_are_those_that_scipy_finds(seed, density):
+    from scipy import ndimage
+
+    mask = np.random.default_rng(seed).random((17, 23)) < density
+    labels, _ = ndimage.label(mask, np.ones((3, 3)))
+    found = pieces(mask)
+    assert (found.labels == labels).all()
+    assert found.boxes.tolist() == [[y.start, x.start, y.stop, x.stop] for y, x in ndimage.find_objects(labels)]
