@@ -136,20 +136,21 @@ def real_rows(data: Path) -> dict[str, np.ndarray]:
 def measure(names: list[str], works: list[str], data: dict[str, np.ndarray], rounds: int, seconds: int) -> Results:
     samples: dict[tuple[str, str], list[dict[str, float]]] = defaultdict(list)
     random, targets = np.random.default_rng(0), []
+    for turn in range(rounds + 1):  # each alone, since processes share the pages of their libraries
+        for name in names:
+            launcher, forms = SERVERS[name]
+            launch, target = launcher(port := servers.free_port()), Target(f"{name} {forms[0]}".strip(), port, forms[0])
+            started = time.perf_counter()
+            with servers.running(launch) as memory:
+                target.wait(data)
+                found = {"seconds": time.perf_counter() - started, "MB": memory()}
+            samples[target.name, "start"] += [found] if turn else []  # the first start fills the disk cache
     with ExitStack() as stack:
         for name in names:
             launcher, forms = SERVERS[name]
-            for attempt in range(rounds + 1):  # the first start fills the disk cache, and the last stays up
-                launch = launcher(port := servers.free_port())
-                own = [Target(f"{name} {form}".strip(), port, form) for form in forms]
-                started = time.perf_counter()
-                with ExitStack() as brief:
-                    memory = (stack if attempt == rounds else brief).enter_context(servers.running(launch))
-                    own[0].wait(data)
-                    samples[own[0].name, "start"] += [
-                        {"seconds": time.perf_counter() - started, "MB": memory()}
-                    ] * bool(attempt)
-            targets += own
+            stack.enter_context(servers.running(launcher(port := servers.free_port())))
+            targets += [Target(f"{name} {form}".strip(), port, form) for form in forms]
+            targets[-1].wait(data)
         for model, rows in data.items():
             expected = targets[0].ask(model, rows[:64])
             for target in targets:
@@ -162,8 +163,8 @@ def measure(names: list[str], works: list[str], data: dict[str, np.ndarray], rou
                 for target in targets:
                     samples[target.name, work].append(target.load(model, batches, connections, seconds))
     results: Results = defaultdict(dict)
-    for (name, work), found in samples.items():
-        results[name][work] = {key: median(each[key] for each in found) for key in found[0]}
+    for (name, work), runs in sorted(samples.items(), key=lambda item: [x.name for x in targets].index(item[0][0])):
+        results[name][work] = {key: median(each[key] for each in runs) for key in runs[0]}
     return results
 
 

@@ -66,8 +66,8 @@ async def _refuse(request: Request, error: Exception) -> Response:
             error = Refusal(405, f"this route takes {allowed}", (b"allow", allowed.encode()))
         else:
             error = Refusal(error.status_code, "there is no such route; /docs lists them")
-    status, headers, body = failure(error if isinstance(error, NoskewError) else NoskewError(), path)
-    return Response(body, status, {name.decode(): value.decode() for name, value in headers})
+    reply = failure(error if isinstance(error, NoskewError) else NoskewError(), path)
+    return Response(reply.body, reply.status, {name.decode(): value.decode() for name, value in reply.headers})
 
 
 def _add_models(app: FastAPI, service: Service) -> None:

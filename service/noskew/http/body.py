@@ -68,22 +68,22 @@ class Lease:
 
     async def read(self, receive: Receive, headers: dict[bytes, bytes]) -> Bytes:
         declared = int(headers.get(b"content-length", 0))
-        self._fit(declared, "the body")
-        if declared > SMALL:
+        if declared > SMALL or declared > self.settings.max_body_bytes:
+            self._fit(declared, "the body")
             self.check(_COPIES * declared)
         body: Bytes = b""
         while self.unread:
             message = await receive()
+            self.unread = message.get("more_body", False)
             if message["type"] != "http.request":
-                self.unread = False
                 raise ClientDisconnect
-            self.unread, chunk = message["more_body"], message["body"]
             if body or self.unread or not declared:
-                self._grow(body := body if isinstance(body, bytearray) else bytearray(), chunk, "the body")
+                self._grow(body := body if isinstance(body, bytearray) else bytearray(), message["body"], "the body")
             else:
-                body = chunk
-                self.take(_COPIES * declared if declared > SMALL else 0)
-        if (encoding := headers.get(b"content-encoding", b"identity").lower()) != b"identity":
+                body = message["body"]
+                if declared > SMALL:
+                    self.take(_COPIES * declared)
+        if b"content-encoding" in headers and (encoding := headers[b"content-encoding"].lower()) != b"identity":
             return await self._inflate(body, encoding)
         return body
 

@@ -1,9 +1,9 @@
 """How errors become a status and a body, and warnings a header."""
 
 import json
-from typing import NamedTuple
 
 import orjson
+from msgspec import Struct
 
 from noskew.errors import MAX_ERRORS, Entry, InvalidInput, NoskewError, NotFound, TooLarge, UnknownLabel
 
@@ -12,7 +12,7 @@ JSON = (b"content-type", b"application/json")
 _BRIEF = 3000  # proxies refuse replies whose headers pass 4 KiB
 
 
-class Reply(NamedTuple):
+class Reply(Struct, gc=False):
     status: int
     headers: Headers
     body: bytes

@@ -19,7 +19,6 @@ from noskew.errors import NoskewError, NotFound
 from noskew.http import inference, native, tfserving
 from noskew.http.body import SMALL, Bytes, Capacity, Lease
 from noskew.http.failures import Refusal, Reply, failure
-from noskew.http.jsontext import WHOLE
 from noskew.http.scoring import Endpoint, Request
 from noskew.http.service import Service
 from noskew.predictor.predictor import Predictor
@@ -40,6 +39,7 @@ _ENDPOINTS: dict[str, type[Endpoint]] = {
 # The pages are empty shells, which ask for the key before they show anything.
 _OPEN = re.compile(r"/|/docs|/static/[\w.-]+|(?:/v2)?/health/(?:live|ready)")
 _REQUEST_ID = re.compile(rb"[\w.:/+=-]{1,128}")
+_QUICK = 1 << 18  # the largest body that a fast decoder is given whole
 _SEND_AT_ONCE = 1 << 18
 _CACHED_ROUTES = 1000
 
@@ -94,9 +94,9 @@ class Gateway:
                 body = await lease.read(receive, headers)
                 if len(body) > SMALL:
                     await self._capacity.pace()
-                if len(body) > WHOLE or not (quick := endpoint.quick(bytes(body), headers)):
+                if len(body) > _QUICK or not (quick := endpoint.quick(bytes(body), headers)):
                     reply = await endpoint.careful(Request(body, headers, lease))
-                elif len(quick[0]) == endpoint.scorer.row_bytes:
+                elif len(quick[0]) == endpoint.scorer.row_bytes and len(self._service.requests) > 1:
                     reply = await endpoint.scorer.merge(*quick)
                 else:
                     reply = await endpoint.scorer.at_once(*quick, lease)
@@ -107,7 +107,7 @@ class Gateway:
             except Exception:
                 log.exception("a request failed", extra={"fields": {"request_id": identity.decode()}})
                 reply = failure(Refusal(500, "the server failed; its log has the cause"), path)
-            status, sent, data = reply
+            status, sent, data = reply.status, reply.headers, reply.body
             sent += (b"content-length", b"%d" % len(data)), (b"x-request-id", identity)
             if lease.unread or len(data) > _SEND_AT_ONCE:
                 body = b""
@@ -170,7 +170,7 @@ class Gateway:
 
         Closing on a client that is still sending would reset the connection, and it would never see why.
         """
-        status, headers, data = reply
+        status, headers, data = reply.status, reply.headers, reply.body
         lease.give(max(0, lease.held - len(data)))
         if lease.unread and b"expect" in asked:
             headers.append((b"connection", b"close"))

@@ -23,7 +23,8 @@ _SEVERAL = 2 * PIECE  # a longer piece is a single element
 _BYTES_PER_VALUE = 80
 _MOST_MEMBERS = 20_000
 _KEY = re.compile(rb'\s*+("(?:[^"\\]|\\.){0,1000}+")\s*+:')
-_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*+")
+_SPACE = re.compile(rb"[ \t\r\n]*+")
+_START = re.compile(rb"(?:\xef\xbb\xbf)?" + _SPACE.pattern)
 
 Text = Bytes | memoryview
 
@@ -32,11 +33,11 @@ def malformed(reason: str) -> InvalidInput:
     return InvalidInput(f"JSON Parse error: {reason}", "json_invalid")
 
 
-def trim(text: Text) -> memoryview:
+def trim(text: Text, leading: re.Pattern[bytes] = _START) -> memoryview:
     view, end = memoryview(text), len(text)
     while end and not (tail := bytes(view[max(0, end - PIECE) : end]).rstrip(b" \t\r\n")):
         end = max(0, end - PIECE)
-    start = _START.match(view)
+    start = leading.match(view)
     return view[start.end() if start else 0 : max(0, end - PIECE) + len(tail) if end else 0]
 
 
@@ -116,12 +117,12 @@ async def pieces(text: memoryview, capacity: Capacity) -> AsyncIterator[memoryvi
         for cut in sorted({next(firsts, -1) if long else -1, next(lasts, -1)} - {-1}):
             yield _filled(text[start : offset + cut])
             start = offset + cut + 1
-    if start > 1 or len(trim(text[1:-1])):
+    if start > 1 or len(trim(text[1:-1], _SPACE)):
         yield _filled(text[start:-1])
 
 
 def _filled(piece: memoryview) -> memoryview:
-    if not len(piece := trim(piece)):
+    if not len(piece := trim(piece, _SPACE)):
         raise malformed("a value is missing beside a comma")
     return piece
 

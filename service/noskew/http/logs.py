@@ -27,4 +27,5 @@ def configure() -> None:
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.captureWarnings(True)
     logging.getLogger("noskew").setLevel(logging.INFO)
-    logging.getLogger("python_multipart.multipart").disabled = True  # its warnings quote the body
+    for library in ("python_multipart", "PIL"):  # they log a client's bad input, which its reply tells of
+        logging.getLogger(library).setLevel(logging.CRITICAL)

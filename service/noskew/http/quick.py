@@ -5,13 +5,13 @@ import re
 import struct
 from collections.abc import Callable
 from itertools import chain
-from typing import Any, cast
+from typing import Any
 
 import msgspec
 import numpy as np
 from msgspec.structs import astuple
 
-from noskew.http.jsontext import Text, bracketed
+from noskew.http.jsontext import bracketed
 from noskew.preprocessing.batch import GAP
 from noskew.preprocessing.records import Records
 
@@ -29,37 +29,31 @@ except ImportError:  # it has no wheels for the newest Pythons
     _PARSER = None
 
 
-def numbers(text: Text) -> tuple[memoryview, tuple[int, ...]] | None:
+def numbers(text: bytes) -> tuple[memoryview, tuple[int, ...]] | None:
     """The values and the shape of an evenly nested array of numbers."""
     if _PARSER is None or text[:1] == b"\xef":  # simdjson would skip a byte order mark
         return None
     try:
         array: Any = _PARSER.parse(text)
-        if type(array) is not simdjson.Array:
-            return None
-        shape: list[int] = []
-        inner: Any = array
-        while type(inner) is simdjson.Array and len(shape) < 5 and (length := len(inner)):
-            shape.append(length)
-            inner = inner[0]
-        values = memoryview(array.as_buffer(of_type="d")).cast("B")  # flattens any nesting: the shape is unproven
-        if not shape or values.nbytes != 8 * math.prod(shape):
-            return None
-        if len(shape) > 2:
-            even = bytes(text).translate(None, _NUMBER_BYTES) == _skeleton(shape)
-        elif len(shape) == 2:
-            even = _brackets(text) == shape[0] + 1 and set(map(len, cast(Any, array))) == {shape[1]}
-        else:
-            even = _brackets(text) == 1
-    except _DEFER:
+        values = memoryview(array.as_buffer(of_type="d")).cast("B")  # flattens any nesting, so proves no shape
+        shape = _shape(array, text, len(values) // 8) if values else None
+    except (*_DEFER, AttributeError):
         return None
-    return (values, tuple(shape)) if even and type(inner) is not simdjson.Array else None
+    return (values, shape) if shape else None
 
 
-def _brackets(text: Text) -> int:
-    if len(text) < 4096:
-        return bytes(text).count(b"[")
-    return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("[")))
+def _shape(array: Any, text: bytes, count: int) -> tuple[int, ...] | None:
+    brackets = text.count(b"[") if len(text) < 4096 else np.count_nonzero(np.frombuffer(text, np.uint8) == ord("["))
+    if brackets == 1:
+        return (count,)
+    if brackets == (rows := len(array)) + 1:  # `len` raises on a number, so each row has one bracket: its own
+        return (rows, count // rows) if rows == 1 or set(map(len, array)) == {count / rows} else None
+    shape: list[int] = []
+    while isinstance(array, simdjson.Array) and len(shape) < 5 and (length := len(array)):
+        shape.append(length)
+        array = array[0]
+    even = math.prod(shape) == count and text.translate(None, _NUMBER_BYTES) == _skeleton(shape)
+    return tuple(shape) if even else None
 
 
 def _skeleton(shape: list[int]) -> bytes:

@@ -54,8 +54,11 @@ class Scorer:
         self._values: list[Packed] = []
 
     def predict(self, batch: Batch) -> Answers:
-        """Predict, and count the rows that were answered."""
         answers = self.predictor.predict(batch)
+        self._loop.call_soon(self._count, answers)  # once the reply is on its way
+        return answers
+
+    def _count(self, answers: Answers) -> None:
         observed, refused = answers.observed, answers.refused()
         if refused:
             observed = np.delete(observed, list(refused), axis=0)
@@ -64,7 +67,6 @@ class Scorer:
         for warning in answers.warnings:
             count = len(set(warning.rows) - refused if refused else warning.rows)
             self._traffic.count("warnings", self.predictor.name, warning.code, count)
-        return answers
 
     def merge(self, row: Packed, form: Form) -> asyncio.Future[Reply]:
         """Answer one row together with the others of this turn of the loop. No timer is waited on."""

@@ -3,7 +3,7 @@
 import asyncio
 import gc
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +28,7 @@ class Service:
         self.registry = Registry(root, threads, self._failed)
         self.scorers: dict[Predictor, Scorer] = {}
         self.on_change: Callable[[], None] = lambda: None
+        self.requests: Sized = ()  # those that have begun and are not answered yet
         self.draining = False
         self._announced: dict[str, int] = {}
         self._failures: dict[str, int] = {}  # written by the registry's thread

@@ -11,10 +11,11 @@ from noskew.artifact.manifest import Manifest
 from noskew.errors import BadArtifact, Finding, InvalidInput
 from noskew.predictor.answers import Answers, Labels
 from noskew.predictor.network import Network
-from noskew.preprocessing.batch import Batch, Prepared, Tensor, note
+from noskew.preprocessing.batch import Batch, Tensor, note
 from noskew.preprocessing.pixels import PixelRules
 from noskew.preprocessing.records import ImageRecords, Records
 from noskew.preprocessing.table import TableRules
+from noskew.schema import Interval
 
 _SURE = 0.9  # below this confidence, a picture may be no digit at all
 MAX_JPEG_MEGAPIXELS = 64
@@ -30,8 +31,6 @@ class Predictor:
         self.rules = PixelRules(manifest.image) if manifest.image else TableRules(manifest)
         self.labels = Labels(manifest.classes)
         self._digits = bool(manifest.image and manifest.image.digits)
-        radius = manifest.interval.radius if manifest.interval else 0
-        self._reach = np.array([[-radius, radius]], np.float32)
 
     @cached_property
     def reader(self) -> Records:
@@ -39,33 +38,23 @@ class Predictor:
 
     def predict(self, batch: Batch) -> Answers:
         """Answer every row that can be. A refused row is named in `errors`, and alters no other."""
-        self.decode_files(batch)
+        if batch.files:
+            self.decode_files(batch)
         prepared = self.rules.prepare(batch.values)
+        errors, warnings = prepared.errors, prepared.warnings
         outputs, *spread = self.network(prepared.inputs)
-        intervals = self._intervals(outputs, spread) if self.manifest.interval else None
+        intervals = _intervals(outputs, spread, self.manifest.interval) if self.manifest.interval else None
         finite = np.isfinite(outputs if intervals is None else intervals)
         if np.count_nonzero(finite) < finite.size:
             message = "the values are so far outside the training range that the network overflows"
-            errors: list[Finding] = []
-            note(errors, np.asarray(~finite.all(axis=1)), None, "overflow", message)
-            prepared.errors += _unexplained(errors, prepared.errors, whole_rows=True)
+            overflow = Finding(np.flatnonzero(~finite.all(axis=1)).tolist(), None, "overflow", message)
+            errors += _unexplained([overflow], errors, whole_rows=True)
         if self._digits:
             message = "the network is unsure: the picture may be unclear, or not one digit"
-            note(prepared.warnings, outputs.max(axis=1) < _SURE, "pixels", "low_confidence", message)
-        return self._answers(batch, prepared, outputs, intervals)
-
-    def _intervals(self, outputs: Tensor, spread: list[Tensor]) -> Tensor:
-        with np.errstate(over="ignore", invalid="ignore"):
-            intervals = outputs + (spread[0] @ self._reach if spread else self._reach)
-        if self.manifest.interval and (floor := self.manifest.interval.floor) is not None:
-            np.maximum(intervals, np.minimum(outputs, floor), out=intervals)
-        return intervals
-
-    def _answers(self, batch: Batch, prepared: Prepared, outputs: Tensor, intervals: Tensor | None) -> Answers:
-        errors = prepared.errors
+            note(warnings, (np.maximum.reduce(outputs, 1) < _SURE).nonzero()[0], "pixels", "low_confidence", message)
         if batch.errors:
             errors = batch.errors + _unexplained(errors, batch.errors, whole_rows=bool(self.manifest.image))
-        return Answers(outputs, intervals, self.labels, prepared.observed, errors, batch.warnings + prepared.warnings)
+        return Answers(outputs, intervals, self.labels, prepared.observed, errors, batch.warnings + warnings)
 
     def decode_files(self, batch: Batch) -> None:
         """Decode the image files that the caller has not, within the default limits."""
@@ -90,6 +79,17 @@ class Predictor:
         expected = np.array([probe.outputs for probe in probes])
         if found.shape != expected.shape or not np.allclose(found, expected, 1e-6, self.manifest.probe_tolerance):
             raise BadArtifact("the network does not repeat the answers to its probes")
+
+
+@np.errstate(over="ignore", invalid="ignore")  # the caller refuses what is not finite
+def _intervals(outputs: Tensor, spread: list[Tensor], interval: Interval) -> Tensor:
+    reach = spread[0] * interval.radius if spread else interval.radius
+    lower = outputs - reach
+    if interval.floor is not None:
+        np.maximum(lower, np.minimum(outputs, interval.floor), out=lower)
+    intervals: Tensor = np.empty((len(outputs), 2), np.float32)
+    intervals[:, :1], intervals[:, 1:] = lower, outputs + reach
+    return intervals
 
 
 def _unexplained(errors: list[Finding], known: list[Finding], whole_rows: bool) -> list[Finding]:

@@ -77,7 +77,12 @@ class Sheet:
         for at, place in enumerate(self._places):
             values[:, at] = table[f"c{place}"]
         plain = [place not in self._converters for place in self._places]
-        if len(table) != len(lines) or (~np.isfinite(values) & plain).any() or np.isnan(values).all(axis=1).any():
+        gaps = np.isnan(values)
+        if (
+            len(table) != len(lines)
+            or np.isinf(values).any()
+            or (gaps.any() and ((gaps & plain).any() or gaps.all(axis=1).any()))
+        ):
             return None
 
         def written() -> list[str]:

@@ -51,6 +51,6 @@ class Prepared:
     warnings: list[Finding]
 
 
-def note(findings: list[Finding], where: NDArray[np.bool_], name: str | None, code: str, message: str) -> None:
-    if where.any():
-        findings.append(Finding(np.flatnonzero(where).tolist(), name, code, message))
+def note(findings: list[Finding], rows: NDArray[np.intp], name: str | None, code: str, message: str) -> None:
+    if len(rows):
+        findings.append(Finding(rows.tolist(), name, code, message))

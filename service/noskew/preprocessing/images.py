@@ -5,6 +5,7 @@ import io
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 import pybase64
@@ -80,7 +81,7 @@ class Picture:
                 batch.values[row] = _resized(image, wanted).ravel()
                 return
             found = self._digit(image)
-        if digit.is_speck(found):
+        if found.is_speck:
             raise _invalid("blank", "no digit was found: the picture holds only specks")
         batch.values[row] = found.pixels.ravel()
         batch.warnings += [doubt._replace(rows=[row]) for doubt in found.doubts]
@@ -116,7 +117,7 @@ class Picture:
             image, zoom = closer, closer.width / image.width
         region = np.array([left - size, top - size, right + size, bottom + size]) * zoom
         again = _search(image.crop(tuple(region.clip(0, image.size * 2).astype(int).tolist())))[0]
-        return digit.Digit(again.pixels, again.box, found.doubts or again.doubts)
+        return replace(again, doubts=found.doubts or again.doubts)
 
 
 def _search(image: Image.Image) -> tuple[digit.Digit, int]:

@@ -10,6 +10,7 @@ from noskew.preprocessing.morphology import Mask, Plane, border, close, smooth, 
 
 _TINY = 32  # a picture this small is cropped to its digit, and has no room for shadows or lines
 _SLOPES = np.linspace(-0.2, 0.2, 81)  # of ruled lines: up to 11 degrees
+_COARSEST = 0.1  # grain in a shadow; where one part of the page has more, that is ink
 _STOPS = 40  # places along a ruled line at which it is looked for
 
 
@@ -23,8 +24,8 @@ class Ink:
 def lift(colours: NDArray[np.uint8]) -> Ink:
     """`colours` is [height, width] or [height, width, 3]."""
     gray = _plainest(colours) if colours.ndim == 3 else colours.astype(np.float32)
-    grain = float(np.median(np.abs(np.diff(gray[::3])))) if gray.shape[1] > _TINY else 0.0
-    if grain > 2 and min(gray.shape) > 3 * _TINY:
+    grain = float(np.quantile(np.abs(np.diff(gray[::3])), 0.7) / 2) if gray.shape[1] > _TINY else 0.0
+    if grain >= 1 and min(gray.shape) > 3 * _TINY:
         gray = smooth(gray)
     low, high = float(gray.min()), float(gray.max())
     tiny = max(gray.shape) <= _TINY
@@ -39,8 +40,14 @@ def lift(colours: NDArray[np.uint8]) -> Ink:
         solid = paper - behind > 0.7 * (paper - low)
     if tiny:
         return Ink(ink.clip(0), float(np.quantile(np.abs(border(ink)), 0.3)) * 1.5)
-    lower, middle = np.quantile(ink[::2, ::2], [0.1, 0.4])
-    noise = float(middle - lower)
+    # Grain is strongest in shadow, so it is measured in each ninth of the page, below the level of any ink.
+    rows, columns = (max(1, side // 6) for side in ink.shape)
+    ninths = np.lib.stride_tricks.sliding_window_view(ink[::2, ::2], (rows, columns))[::rows, ::columns]
+    lowers, middles = np.quantile(ninths, [0.05, 0.3], axis=(2, 3)).reshape(2, -1)
+    middle, noise = (
+        float(each.min() if even else max(np.median(each), each.clip(max=cap).max()))
+        for each, cap in ((middles, _COARSEST), (1.2 * (middles - lowers), _COARSEST / 4))
+    )
     return Ink(_unruled((ink - np.float32(middle)).clip(0), noise), noise, solid)
 
 
@@ -114,6 +121,8 @@ def _unruled(ink: Plane, noise: float) -> Plane:
         return ink
     left = (ink - 1.15 * widen(lines, 1)).clip(0)
     mended: Plane = np.where(ink > 1.4 * widen(lines, 1), ink, np.minimum(ink, close(left, 4)))
+    rim = max(ink.shape) // 60 + 1  # where a line that only grazes the page is too short to be found
+    mended[:rim] = mended[-rim:] = mended[:, :rim] = mended[:, -rim:] = 0
     return np.where(mended > 0.12 * peak, mended, np.float32(0))
 
 

@@ -27,17 +27,19 @@ class PixelRules:
         errors: list[Finding] = []
         with np.errstate(over="ignore"):
             pixels = values.astype(np.float32)
-        low, high = pixels.min(axis=1), pixels.max(axis=1)
-        if not (low.min() >= 0 and high.max() <= 255 and (high - low).min() >= _FAINT):
-            outside = ~((low >= 0) & (high <= 255))
-            pixels[outside] = low[outside] = high[outside] = 0
+        low, high = np.minimum.reduce(pixels, 1), np.maximum.reduce(pixels, 1)
+        inside = (low >= 0) & (high <= 255)
+        if np.count_nonzero(inside & (high >= low + _FAINT)) < len(pixels):
+            pixels[~inside] = low[~inside] = high[~inside] = 0
             scaled = (high <= 1) & (high > low)
-            note(errors, outside, "pixels", "pixels_out_of_range", "must be numbers from 0 to 255")
-            note(errors, scaled, "pixels", "already_scaled", "look scaled to 0..1 already; send 0 to 255")
-            note(errors, (high - low < _FAINT) & ~outside & ~scaled, "pixels", "blank", "the picture is blank")
+            blank = (high < low + _FAINT) & inside & ~scaled
+            note(errors, np.flatnonzero(~inside), "pixels", "pixels_out_of_range", "must be numbers from 0 to 255")
+            note(
+                errors, np.flatnonzero(scaled), "pixels", "already_scaled", "look scaled to 0..1 already; send 0 to 255"
+            )
+            note(errors, np.flatnonzero(blank), "pixels", "blank", "the picture is blank")
         means = pixels @ self._means
-        if self._image.digits and (means[:, 1].max() > _LIT or high.min() < 128):
-            odd = (means[:, 1] > _LIT) | (high < 128)
+        if self._image.digits and np.count_nonzero(odd := (means[:, 1] > _LIT) | (high < 128)):
             pixels[odd] = self._light_on_black(pixels[odd], low[odd, None], high[odd, None])
             means = pixels @ self._means
         return pixels, means[:, :1], errors

@@ -1,5 +1,7 @@
 """The rules on a table's values, and the scaling fitted in training, over whole arrays."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -27,101 +29,117 @@ class _Levels:
         self._known, self._positions = known[order].astype(np.float64), positions[order].astype(np.float64)
 
     def find(self, column: Values) -> tuple[Values, NDArray[np.bool_]]:
+        """Each value's position, and whether it is known."""
         at = self._known[:-1].searchsorted(column)
-        return self._positions[at], self._known[at] != column
+        return self._positions[at], self._known[at] == column
+
+
+def _column(values: Any, dtype: type = np.float64) -> NDArray[Any]:
+    return np.array(values, dtype).reshape(-1, 1)
 
 
 class TableRules:
+    """Works on [features, rows], since NumPy is several times faster along a long last axis."""
+
     def __init__(self, schema: Schema) -> None:
         self._features = features = schema.features
         self._levels = {at: _Levels(each) for at, each in enumerate(features) if each.categories is not None}
-        self._numeric = np.array([each.categories is None for each in features])
-        low, high = np.array([each.range or (-LARGEST, LARGEST) for each in features]).T
+        self._numeric = _column([each.categories is None for each in features], np.bool_)
+        low, high = map(_column, zip(*(each.range or (-LARGEST, LARGEST) for each in features), strict=True))
         self._low = np.maximum(low - _MARGIN * (high - low), -LARGEST)
         self._high = np.minimum(high + _MARGIN * (high - low), LARGEST)
-        self._from_zero = np.maximum(np.maximum(low, -high), 0)
-        self._fill = np.array(
-            [self._levels[at].gap if at in self._levels else each.fill or 0 for at, each in enumerate(features)],
-            np.float64,
+        self._near_zero = np.maximum(low, -high).clip(0, 8) / 2 * self._numeric
+        self._fill = _column(
+            [self._levels[at].gap if at in self._levels else x.fill or 0 for at, x in enumerate(features)]
         )
-        self._center = np.array([each.center for each in schema.inputs])
-        self._scale = np.array([each.scale for each in schema.inputs])
-        self._source = np.array([each.feature for each in schema.inputs])
-        self._direct = [(each.feature, each.kind) for each in schema.inputs] == [
-            (at, "value") for at in range(len(features))
-        ]
-        self._is_level = np.array([each.kind == "level" for each in schema.inputs])
-        self._level = np.array([each.level for each in schema.inputs], np.float64)
-        self._missing = np.flatnonzero([each.kind == "missing" for each in schema.inputs])
-        clips = [each.clip or (-np.inf, np.inf) for each in schema.inputs]
-        self._clip = np.array(clips).T if any(each.clip for each in schema.inputs) else None
+        inputs = schema.inputs
+        self._center, self._scale = _column([each.center for each in inputs]), _column([each.scale for each in inputs])
+        self._source = np.array([each.feature for each in inputs])
+        self._direct = [(each.feature, each.kind) for each in inputs] == [(at, "value") for at in range(len(features))]
+        self._one_hot = np.flatnonzero([each.kind == "level" for each in inputs])
+        self._level = _column([inputs[at].level for at in self._one_hot])
+        self._missing = np.flatnonzero([each.kind == "missing" for each in inputs])
+        clips = zip(*(each.clip or (-np.inf, np.inf) for each in inputs), strict=True)
+        self._clip = list(map(_column, clips)) if any(each.clip for each in inputs) else None
 
     def prepare(self, values: Values) -> Prepared:
+        coded = values.T.copy()
+        usual = coded >= self._low
+        usual &= coded <= self._high
+        for at, levels in self._levels.items():
+            coded[at], usual[at] = levels.find(coded[at])
+        if np.count_nonzero(usual) == usual.size:
+            return Prepared(self._scaled(coded, coded), coded.T, [], [])
+
+        rows = np.logical_not(usual.all(axis=0)).nonzero()[0]
+        raw, odd, mended = values[rows].T, ~usual[:, rows], coded[:, rows]
         errors: list[Finding] = []
         warnings: list[Finding] = []
-        usual = values >= self._low
-        usual &= values <= self._high
-        coded = values.copy() if self._levels else values
-        for at, levels in self._levels.items():
-            coded[:, at], unknown = levels.find(values[:, at])
-            usual[:, at] = ~unknown
-        if np.count_nonzero(usual) < usual.size:
-            coded = coded.copy()
-            for at in np.flatnonzero(~usual.all(axis=0)).tolist():
-                self._inspect(at, values[:, at], ~usual[:, at], coded[:, at], errors, warnings)
+        for at in odd.any(axis=1).nonzero()[0].tolist():
+            self._inspect(at, rows, raw[at], odd[at], mended[at], errors, warnings)
+        # All numbers near zero, and several of them nearer to zero than to their range
+        size = np.abs(raw)
+        if (several := (odd & (size < self._near_zero)).sum(axis=0) >= 2).any():
             message = "these values look standardised already; send raw values, the server scales them"
-            note(errors, self._standardised(values, usual), None, "already_scaled", message)
-            with np.errstate(over="ignore"):
-                return Prepared(self.scale(coded, gaps=True), coded, errors, warnings)
-        return Prepared(self.scale(coded, gaps=False), coded, errors, warnings)
+            note(errors, rows[several & ~((size > 12) & self._numeric).any(axis=0)], None, "already_scaled", message)
+        coded[:, rows], filled, gaps = mended, coded, np.isnan(mended)
+        if gaps.any():
+            filled = coded.copy()
+            filled[:, rows] = np.where(gaps, self._fill, mended)
+        with np.errstate(over="ignore"):
+            return Prepared(self._scaled(coded, filled), coded.T, errors, warnings)
 
     def _inspect(
         self,
         at: int,
+        rows: NDArray[np.intp],
         raw: Values,
         odd: NDArray[np.bool_],
         coded: Values,
         errors: list[Finding],
         warnings: list[Finding],
     ) -> None:
-        """Say what is unusual in one column, and leave only gaps and usable values in `coded`."""
+        """Say what is unusual in some rows of one column, and leave only gaps and usable values in `coded`."""
         feature, name = self._features[at], self._features[at].name
-        gaps, huge = np.isnan(raw), np.abs(raw) > LARGEST
-        odd = odd & ~gaps & ~huge
-        note(errors, huge, name, "not_a_number", "must be a finite number that fits float32")
-        if not feature.nullable:
-            note(errors, gaps, name, "missing_value", "needs a value: it had no gaps in training")
-        elif feature.fill is not None:
-            note(warnings, gaps, name, "imputed", f"was empty, and was filled with {feature.fill} as in training")
+        if not (usable := np.abs(raw) <= LARGEST).all():
+            gaps, odd = np.isnan(raw), odd & usable
+            coded[~usable] = GAP
+            note(errors, rows[~usable & ~gaps], name, "not_a_number", "must be a finite number that fits float32")
+            if not feature.nullable:
+                note(errors, rows[gaps], name, "missing_value", "needs a value: it had no gaps in training")
+            elif feature.fill is not None:
+                note(
+                    warnings,
+                    rows[gaps],
+                    name,
+                    "imputed",
+                    f"was empty, and was filled with {feature.fill} as in training",
+                )
         if at in self._levels:
             coded[odd] = self._levels[at].other
             if feature.rare:
-                note(warnings, odd, name, "unseen_category", "was not seen in training, and counts as a rare level")
-            else:
+                note(
+                    warnings, rows[odd], name, "unseen_category", "was not seen in training, and counts as a rare level"
+                )
+            elif odd.any():
                 message = f"is not a known category; use one of {listing(feature.categories or [], 60)}"
-                note(errors, odd, name, "unknown_category", message)
+                note(errors, rows[odd], name, "unknown_category", message)
         elif feature.range:
             low, high = feature.range
-            note(warnings, odd, name, "out_of_range", f"is outside the training range, {low:.10g} to {high:.10g}")
-        coded[gaps | huge] = GAP
+            note(warnings, rows[odd], name, "out_of_range", f"is outside the training range, {low:.10g} to {high:.10g}")
 
-    def _standardised(self, values: Values, usual: NDArray[np.bool_]) -> NDArray[np.bool_]:
-        """Rows whose numbers are all near zero, with several of them nearer to zero than to their range."""
-        size = np.abs(values[:, self._numeric])
-        far = ~usual[:, self._numeric] & (size < np.minimum(self._from_zero[self._numeric] / 2, 4))
-        rows: NDArray[np.bool_] = (far.sum(axis=1) >= 2) & ~(size > 12).any(axis=1)
-        return rows
-
-    def scale(self, coded: Values, gaps: bool) -> Tensor:
+    def _scaled(self, coded: Values, filled: Values) -> Tensor:
         """As scikit-learn does it: in float64, and float32 last."""
-        raw = np.where(np.isnan(coded), self._fill, coded) if gaps else coded
-        if not self._direct:
-            raw = raw.take(self._source, axis=1)
-            np.copyto(raw, raw == self._level, where=self._is_level)
+        if self._direct:
+            scaled = filled - self._center
+        else:
+            scaled = filled.take(self._source, axis=0)
+            scaled[self._one_hot] = scaled[self._one_hot] == self._level
             if self._missing.size:
-                raw[:, self._missing] = np.isnan(coded[:, self._source[self._missing]])
-        scaled: Values = raw - self._center
+                scaled[self._missing] = np.isnan(coded[self._source[self._missing]])
+            scaled -= self._center
         scaled /= self._scale
-        if self._clip is not None:
-            scaled.clip(*self._clip, out=scaled)
-        return scaled.astype(np.float32)
+        if self._clip:
+            scaled = np.minimum(np.maximum(scaled, self._clip[0]), self._clip[1])
+        inputs: Tensor = scaled.T.astype(np.float32, order="C")
+        return inputs

@@ -61,15 +61,24 @@ def _curves(x: Symbol, bins: Bins, members: Sequence[Member]) -> list[Symbol]:
     if binned < x.shape[1]:
         column = layers.Cropping1D((0, x.shape[1] - binned))(layers.Reshape((x.shape[1], 1))(x))
         x = layers.Reshape((binned,))(column)
-    # [rows, inputs, bins], with the bins last, where arithmetic on them is fastest
-    x = layers.Permute((2, 1))(layers.RepeatVector(count)(x))
-    steps = layers.ReLU(max_value=1)(layers.Rescaling(bins.slope.tolist(), bins.offset.tolist())(x))
-    found = []
-    for kernel in (np.asarray(member.curves) for member in members):
-        layer = layers.EinsumDense("nfk,fke->nfe", (binned, kernel.shape[2]), bias_axes="fe")
-        found.append(layers.Reshape((binned * kernel.shape[2],))(layer(steps)))
-        layer.set_weights([kernel, -np.einsum("fk,fke->fe", bins.mean, kernel)])
-    return found
+    slopes = layers.EinsumDense("nf,fk->nfk", (binned, count), bias_axes="fk")
+    steps = layers.ReLU(max_value=1)(slopes(x))
+    slopes.set_weights([bins.slope, bins.offset])
+    kernel = np.concatenate([np.asarray(member.curves) for member in members], axis=2)
+    total, each = kernel.shape[2], kernel.shape[2] // len(members)
+    layer = layers.EinsumDense("nfk,fke->nef", (total, binned))
+    curves = layer(steps)
+    layer.set_weights([kernel])
+    crops = (layers.Cropping1D((start, total - start - each))(curves) for start in range(0, total, each))
+    return [layers.Reshape((each * binned,))(crop) for crop in crops]
+
+
+def _reading_curves(member: Member, bins: Bins) -> tuple[Array, Array]:
+    """A member's first layer, made to take its curves as `_curves` gives them: uncentred, and inputs last."""
+    (kernel, bias), centres = member.layers[0], np.einsum("fk,fke->fe", bins.mean, np.asarray(member.curves))
+    plain, curved = np.split(kernel, [len(kernel) - centres.size])
+    turned = curved.reshape(*centres.shape, -1).swapaxes(0, 1).reshape(curved.shape)
+    return np.vstack([plain, turned]), bias - centres.ravel() @ curved
 
 
 def ensemble(
@@ -84,7 +93,7 @@ def ensemble(
         ends = []
         for at, member in enumerate(members):
             hidden = joined([x, *curves[at : at + 1]])
-            for kernel, bias in member.layers[:-1]:
+            for kernel, bias in [_reading_curves(member, bins) if bins else member.layers[0], *member.layers[1:-1]]:
                 hidden = dense(hidden, kernel, bias, activation)
             ends.append(hidden)
     kernels, biases = zip(*(member.layers[-1] for member in members), strict=True)

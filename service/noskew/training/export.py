@@ -12,6 +12,7 @@ from onnx.utils import Extractor
 from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
 from noskew.errors import NoskewError
+from noskew.predictor.network import NO_LONE_ROWS
 
 INPUT, OUTPUTS = "input", ("prediction", "spread")
 
@@ -74,8 +75,17 @@ def _tidy(model: onnx.ModelProto) -> onnx.ModelProto:
             kernel = kernel * factor  # of a batch normalisation
             scale.op_type = "Identity"
             del scale.input[1]
-        node.input[1] = constant("kernel", kernel)
-    return Extractor(model).extract_model([INPUT], [each.name for each in graph.output])
+        node.input[1] = constant("kernel" if kernel.ndim == 2 else "stack", kernel)
+    for node in [node for node in graph.node if node.op_type == "Relu"]:  # ReLU(max_value) comes as three steps
+        if (cap := _only_user(graph, node)) and (floor := _only_user(graph, cap)):
+            low, high = (constants.get(each.input[-1], np.ones(2)) for each in (floor, cap))
+            if (cap.op_type, floor.op_type, low.size, high.size, low.sum()) == ("Min", "Max", 1, 1, 0):
+                floor.op_type = "Clip"
+                floor.input[:] = [node.input[0], constant("low", low.reshape(())), constant("high", high.reshape(()))]
+    tidied = Extractor(model).extract_model([INPUT], [each.name for each in graph.output])
+    if any(x.op_type == "Einsum" or (x.op_type == "MatMul" and "kernel/" not in x.input[1]) for x in tidied.graph.node):
+        onnx.helper.set_model_props(tidied, {NO_LONE_ROWS: "1"})
+    return tidied
 
 
 def _only_user(graph: onnx.GraphProto, node: onnx.NodeProto) -> onnx.NodeProto | None:

@@ -214,7 +214,7 @@ class Learner:
         features = np.hstack([inputs, level / (1 + np.abs(level))], dtype=np.float32)
         goal = sizes[:, None] / usual + 0.02  # so that rows without any error do not pull it to zero
         steps = max(800, 4 * len(sizes) // self.batch)
-        shape = Shape((6,), steps, 2 * self.batch, 0.01, 0.1, sparsity=0.1 * len(sizes) ** -0.5, activation="softsign")
+        shape = Shape((3,), steps, 2 * self.batch, 0.01, 0.1, sparsity=0.1 * len(sizes) ** -0.5, activation="softsign")
         trained = self._train(features, None, goal, shape, _laplace, 0.2, self.seen)
         logs = self._held_out(trained)
         if float(np.mean(_laplace(goal, logs))) > 1 + np.log(goal.mean()) - 0.005:
