@@ -12,13 +12,14 @@ from hypothesis import strategies as st
 
 from noskew import registry
 from noskew.errors import InvalidInput, NoskewError
-from noskew.http import inference, jsontext, native, quick, tfserving
+from noskew.http import inference, jsontext, native, tfserving
 from noskew.http.body import Capacity, Lease
 from noskew.http.scoring import Request, Scorer
 from noskew.http.settings import Settings
 from noskew.http.traffic import Traffic
 from noskew.predictor import sheets
 from noskew.preprocessing.morphology import pieces
+from noskew.tables import arrays
 from support import HOME, MPG
 
 TOKENS = [
@@ -121,7 +122,7 @@ def test_fast_and_careful_replies_agree(models, seven, name, kind):
     ],
 )
 def test_uneven_nesting_is_left_to_the_careful_decoder(text):
-    assert quick.numbers(text) is None
+    assert arrays.numbers(text) is None
 
 
 JSON = st.recursive(
@@ -153,9 +154,24 @@ def test_cutting_changes_no_verdict(values, size, data):
             assert verdict(lambda: asyncio.run(in_pieces())) == verdict(lambda: json.loads(text))
 
 
-def test_fast_and_careful_csv_agree(models):
-    predictor = registry.load(models, "homes", 1)
-    head = "area,rooms,age,town,plot,garage,note\n80.5,3,20,Ås,007,None,x\n"
+@pytest.mark.parametrize("swap", [{}, {",": ";", ".": ","}, {",": "\t"}])
+@pytest.mark.parametrize(
+    ("name", "head", "rows"),
+    [
+        (
+            "homes",
+            "area,rooms,age,town,plot,garage,note\n80.5,3,20,Ås,007,None,x\n",
+            '70,2,,Köln,7,Single,"a, b"\n90.25,4,3.5,Paris,012,,-1\n',
+        ),
+        (
+            "auto-mpg",
+            f"id,{','.join(MPG)}\n1,4,120.5,90,2400,16,78,3\n",
+            "-2,4,99,88.25,2000,16,70,1\n3,8,3e2,150,4000,11.5,70,2\n",
+        ),
+    ],
+)
+def test_fast_and_careful_csv_agree(models, name, head, rows, swap):
+    predictor = registry.load(models, name, 1)
     tokens = [
         "",
         "nan",
@@ -181,18 +197,18 @@ def test_fast_and_careful_csv_agree(models):
 
     def scored(text, quickly):
         try:
-            sheet = sheets.Sheet(predictor, io.BytesIO(text.encode()))
+            sheet = sheets.Sheet(predictor, io.BytesIO(text.translate(str.maketrans(swap)).encode()))
             if not quickly:
                 sheet._quickly = lambda _: None
-            written = b"".join(sheets.scored(x.lines(), predictor.predict(x.batch)) for x in sheet.blocks(1))
+            written = b"".join(sheets.scored(x.lines, predictor.predict(x.batch)) for x in sheet.blocks(1))
             return list(csv.reader(io.StringIO(written.decode(), newline=""), skipinitialspace=True))
         except InvalidInput as error:
             return str(error)
 
-    @settings(max_examples=500)
-    @given(damaged(['70,2,,Köln,7,Single,"a, b"\n90.25,4,3.5,Paris,012,,-1\n'], tokens))
-    def check(rows):
-        assert scored(head + rows, True) == scored(head + rows, False)
+    @settings(max_examples=300)
+    @given(damaged([rows], [*tokens, "],[", "[", "-0", "."]))
+    def check(text):
+        assert scored(head + text, True) == scored(head + text, False)
 
     check()
 

@@ -131,7 +131,7 @@ def test_an_output_file_appears_whole_or_not_at_all(tmp_path, text, cause):
     ],
 )
 def test_numbers_are_read_as_written_or_not_at_all(cells, delimiter, numbers):
-    assert notation.read_numbers(cells, notation.decimal_marks([cells], delimiter)[0]) == numbers
+    assert notation.read_numbers(cells, notation.DecimalMarks(delimiter).of([cells])[0]) == numbers
 
 
 def test_python_callers_get_the_http_reply(server, models, fresh, expected):

@@ -1,5 +1,6 @@
 """Installs each peer in an environment of its own, and starts servers on one core, on loopback."""
 
+import compileall
 import json
 import os
 import shutil
@@ -54,6 +55,7 @@ def install(name: str) -> Path:
 
 
 def noskew(port: int, models: Path = ROOT / "models") -> Launch:
+    compileall.compile_dir(ROOT / "service", quiet=1)  # as installing a wheel would
     return Launch([install("noskew") / "noskew", "serve", "--models", models, "--port", str(port)])
 
 

@@ -58,7 +58,7 @@ def like(name: str, rows: int) -> pd.DataFrame:
         values = (
             random.choice(field["categories"], rows)
             if "categories" in field
-            else random.uniform(*field["range"], rows).round(3)
+            else random.uniform(field["range"][0], field["range"][1], rows).round(3)
         )
         columns[field["name"]] = pd.Series(values).mask(field["nullable"] & (random.random(rows) < 0.1))
     return pd.DataFrame(columns)
@@ -66,7 +66,7 @@ def like(name: str, rows: int) -> pd.DataFrame:
 
 def command(*arguments: Any) -> tuple[float, float, str]:
     """Seconds, peak MB, and standard output. It is started by a small process, whose own size it inherits."""
-    watcher = "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); print(resource.getrusage(-1).ru_maxrss)"
+    watcher = "import resource as r, subprocess as s, sys; s.check_call(sys.argv[1:]); print(r.getrusage(-1).ru_maxrss)"
     started = time.perf_counter()
     done = subprocess.run(
         [sys.executable, "-S", "-c", watcher, *map(str, arguments)], capture_output=True, text=True, check=True
@@ -123,7 +123,8 @@ def over_http() -> None:
 
     with servers.running(servers.noskew(port := servers.free_port(), MODELS)):
         time.sleep(3)
-        connection, rows, singles = http.client.HTTPConnection("127.0.0.1", port), {}, []
+        connection, singles = http.client.HTTPConnection("127.0.0.1", port), []
+        rows: dict[str, list[str]] = {}
         for name in ("boston", "auto-mpg", "own"):
             model = noskew.load(name, MODELS)
             for frame in (like(name, size) for size in SIZES):
@@ -139,7 +140,8 @@ def over_http() -> None:
                 ]
             )
         table(
-            ["Milliseconds", *(f"{size:,} rows" for size in SIZES)], [[title, *found] for title, found in rows.items()]
+            ["Milliseconds", *(f"{size:,} row{'s' * (size > 1)}" for size in SIZES)],
+            [[title, *found] for title, found in rows.items()],
         )
         seven = Image.fromarray(
             255 - np.array(noskew.load("digits", MODELS).card["example"]["pixels"], np.uint8).reshape(28, 28)

@@ -4,8 +4,11 @@ import os
 import shutil
 import sys
 import tempfile
+from collections import deque
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import IO
 
@@ -14,20 +17,21 @@ from noskew.errors import InvalidInput, NoskewError
 from noskew.predictor import sheets
 from noskew.predictor.answers import Answers
 from noskew.predictor.predictor import Predictor
+from noskew.predictor.sheets import Block
 from noskew.progress import progress
 from noskew.registry import open_model
 from noskew.tables import writer
 
 _BLOCK = 1 << 18
-
-Scored = Iterator[tuple[list[str], Answers]]
+_THREADS = 2
 
 
 def predict(name: str, files: list[str], models: str | None, output: str | None, version: str | None) -> int:
     predictor = open_model(name, models, version)
     rows = failed = warned = 0
     with _destination(output) as destination:
-        for lines, answers in (_pictures if predictor.manifest.image else _tables)(predictor, files, destination):
+        blocks = (_pictures if predictor.manifest.image else _tables)(predictor, files, destination)
+        for lines, answers in _answered(predictor, blocks):
             destination.write(sheets.scored(lines, answers))
             refused = answers.refused()
             rows, failed = rows + len(lines), failed + len(refused)
@@ -42,6 +46,18 @@ def predict(name: str, files: list[str], models: str | None, output: str | None,
     return 1 if failed else 0
 
 
+def _answered(predictor: Predictor, blocks: Iterator[Block]) -> Iterator[tuple[list[str], Answers]]:
+    """The network runs on a few blocks while others are read and written."""
+    with ThreadPoolExecutor(_THREADS) as pool:
+        running: deque[tuple[list[str], Future[Answers]]] = deque()
+        for block in chain(blocks, [None]):
+            if block:
+                running.append((block.lines, pool.submit(predictor.predict, block.batch)))
+            while len(running) > (_THREADS if block else 0):
+                lines, answers = running.popleft()
+                yield lines, answers.result()
+
+
 @contextmanager
 def _destination(output: str | None) -> Iterator[IO[bytes]]:
     if output in (None, "-"):
@@ -53,7 +69,7 @@ def _destination(output: str | None) -> Iterator[IO[bytes]]:
             yield file
 
 
-def _pictures(predictor: Predictor, files: list[str], destination: IO[bytes]) -> Scored:
+def _pictures(predictor: Predictor, files: list[str], destination: IO[bytes]) -> Iterator[Block]:
     destination.write(sheets.header(predictor, ["file"]))
     with progress("scoring", len(files)) as advance:
         for file in files:
@@ -64,11 +80,11 @@ def _pictures(predictor: Predictor, files: list[str], destination: IO[bytes]) ->
                 except OSError as error:
                     batch.files.clear()
                     raise InvalidInput(str(error.strerror), "unreadable") from None
-            yield [writer.cell(file)], predictor.predict(batch)
+            yield Block(batch, [writer.cell(file)])
             advance(1)
 
 
-def _tables(predictor: Predictor, files: list[str], destination: IO[bytes]) -> Scored:
+def _tables(predictor: Predictor, files: list[str], destination: IO[bytes]) -> Iterator[Block]:
     header = None
     for name in files:
         with ExitStack() as stack:
@@ -84,7 +100,7 @@ def _tables(predictor: Predictor, files: list[str], destination: IO[bytes]) -> S
                     raise InvalidInput(f"its columns differ from those of {files[0]}: score it apart")
                 advance = stack.enter_context(progress(Path(name).name, size))
                 for block in sheet.blocks(_BLOCK):
-                    yield block.lines(), predictor.predict(block.batch)
+                    yield block
                     advance(file.tell() - done)
                     done = file.tell()
             except InvalidInput as error:

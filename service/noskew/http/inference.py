@@ -12,7 +12,7 @@ import numpy as np
 import orjson
 
 from noskew.errors import Entry, InvalidInput, NoskewError, listing, shown
-from noskew.http import jsontext, quick, tensors
+from noskew.http import jsontext, tensors
 from noskew.http.body import Lease
 from noskew.http.failures import JSON, Reply, brief
 from noskew.http.quick import Packed
@@ -23,6 +23,7 @@ from noskew.http.tensors import Input, Output
 from noskew.predictor.predictor import Predictor
 from noskew.preprocessing.batch import Batch
 from noskew.schema import name_key
+from noskew.tables import arrays
 
 HEADER_LENGTH = b"inference-header-content-length"
 _BINARY = (b"content-type", b"application/octet-stream")
@@ -85,7 +86,7 @@ class Infer(Endpoint):
         head = body[:start] + b"[]" + body[end:]
         if not end or len(head) > _CACHED_HEAD or head.count(b'"data"') != 1 or b"\\" in head:
             return None
-        plan, found = self._plain_plan(head), quick.numbers(body[start:end])
+        plan, found = self._plain_plan(head), arrays.numbers(body[start:end])
         if plan and found and plan.inputs[0].data == [] and plan.inputs[0].holds(found[1]):
             return found[0], plan.form
         return None

@@ -87,7 +87,7 @@ class Predict(Endpoint):
                 check_rows(rows := rows + len(block.batch.values), lease)
                 answers = self.scorer.predict(block.batch)
                 failed += len(answers.refused())
-                chunks.append(sheets.scored(block.lines(), answers))
+                chunks.append(sheets.scored(block.lines, answers))
                 lease.take(2 * len(chunks[-1]))
                 await lease.capacity.pace()
             if not rows:

@@ -1,6 +1,5 @@
 """The fast decoder: JSON rows into packed float64 values. It accepts or defers, and never writes an error."""
 
-import math
 import re
 import struct
 from collections.abc import Callable
@@ -14,53 +13,12 @@ from msgspec.structs import astuple
 from noskew.http.jsontext import bracketed
 from noskew.preprocessing.batch import GAP
 from noskew.preprocessing.records import Records
+from noskew.tables.arrays import numbers
 
 Packed = bytes | memoryview  # float64 values, row after row
 _DEFER = (ValueError, TypeError, RuntimeError, RecursionError, msgspec.MsgspecError)
-_NUMBER_BYTES = b"0123456789+-.eE \t\r\n"
 _FEW = 600  # bytes, below which Python objects cost less than simdjson's set-up
 _PIXELS = re.compile(rb'[ \t\r\n]*\{[ \t\r\n]*"pixels"[ \t\r\n]*:')
-
-try:
-    import simdjson
-
-    _PARSER: simdjson.Parser | None = simdjson.Parser()
-except ImportError:  # it has no wheels for the newest Pythons
-    _PARSER = None
-
-
-def numbers(text: bytes) -> tuple[memoryview, tuple[int, ...]] | None:
-    """The values and the shape of an evenly nested array of numbers."""
-    if _PARSER is None or text[:1] == b"\xef":  # simdjson would skip a byte order mark
-        return None
-    try:
-        array: Any = _PARSER.parse(text)
-        values = memoryview(array.as_buffer(of_type="d")).cast("B")  # flattens any nesting, so proves no shape
-        shape = _shape(array, text, len(values) // 8) if values else None
-    except (*_DEFER, AttributeError):
-        return None
-    return (values, shape) if shape else None
-
-
-def _shape(array: Any, text: bytes, count: int) -> tuple[int, ...] | None:
-    brackets = text.count(b"[") if len(text) < 4096 else np.count_nonzero(np.frombuffer(text, np.uint8) == ord("["))
-    if brackets == 1:
-        return (count,)
-    if brackets == (rows := len(array)) + 1:  # `len` raises on a number, so each row has one bracket: its own
-        return (rows, count // rows) if rows == 1 or set(map(len, array)) == {count / rows} else None
-    shape: list[int] = []
-    while isinstance(array, simdjson.Array) and len(shape) < 5 and (length := len(array)):
-        shape.append(length)
-        array = array[0]
-    even = math.prod(shape) == count and text.translate(None, _NUMBER_BYTES) == _skeleton(shape)
-    return tuple(shape) if even else None
-
-
-def _skeleton(shape: list[int]) -> bytes:
-    text = b""
-    for length in reversed(shape):
-        text = b"[" + text + (b"," + text) * (length - 1) + b"]"
-    return text
 
 
 class QuickRows:

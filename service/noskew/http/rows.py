@@ -13,6 +13,7 @@ from noskew.http.jsontext import Text
 from noskew.http.quick import Packed
 from noskew.preprocessing.batch import REFUSED, Batch, Values
 from noskew.preprocessing.records import Records, Repeated
+from noskew.tables import arrays
 
 Flat = Values | list[Any]  # a tensor's elements, row-major
 _VALUES_AT_ONCE = 1 << 15
@@ -41,7 +42,7 @@ async def flatten(data: Any, lease: Lease) -> tuple[Flat, tuple[int, ...]]:
     shapes = []
     async for piece in jsontext.pieces(data, lease.capacity):
         text = jsontext.bracketed(piece)
-        if len(text) <= jsontext.WHOLE and (found := quick.numbers(text)):
+        if len(text) <= jsontext.WHOLE and (found := arrays.numbers(text)):
             lease.take(2 * found[0].nbytes)
             chunk, shape = np.frombuffer(found[0]), found[1]
         else:

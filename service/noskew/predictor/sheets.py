@@ -6,7 +6,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from itertools import chain
 from typing import IO, Any
 
 import numpy as np
@@ -15,16 +14,16 @@ from noskew.errors import Finding, InvalidInput, shown
 from noskew.predictor.answers import CONFIDENCE, INTERVAL, VALUE, Answers
 from noskew.predictor.predictor import Predictor
 from noskew.preprocessing.batch import GAP, REFUSED, Batch, Values
-from noskew.tables import notation, writer
-from noskew.tables.reader import Reader
+from noskew.tables import arrays, notation, writer
+from noskew.tables.reader import Lines, Reader
 
-_SAMPLE_ROWS = 2000  # from which decimal marks are learned
+_ONLY_NUMBERS = re.compile(r"[-0-9.eE,;|\t]+")
 
 
 @dataclass
 class Block:
     batch: Batch
-    lines: Callable[[], list[str]]  # the input's rows, safe to write out
+    lines: list[str]  # the input's rows, safe to write out
 
 
 class Sheet:
@@ -37,7 +36,11 @@ class Sheet:
         self._reader = Reader(file, self._records.names)
         self.header = self._reader.header
         self._places = self._records.locate(self.header)
-        self._marks: list[notation.Mark | None] = []
+        self._marks = notation.DecimalMarks(self._reader.delimiter)
+        levels = (
+            str(level) for each in predictor.manifest.features for level in (*(each.categories or ()), *each.rare)
+        )
+        self._has_marks = any("," in level or "." in level for level in levels)  # which swapping marks would alter
         self._converters: dict[int | str, Callable[[str], float]] = {}
         for place, cells, feature in zip(self._places, self._records.cells, predictor.manifest.features, strict=True):
             if cells.is_text:
@@ -50,51 +53,59 @@ class Sheet:
 
     def blocks(self, size: int) -> Iterator[Block]:
         for lines in self._reader.blocks(size):
-            # The first rows are always read with care, since they show how numbers are written.
-            block = self._quickly(lines) if self._marks and set(self._marks) == {"."} else None
-            if block := block or self._carefully(lines):
+            if block := self._quickly(lines) or self._carefully(lines):
                 yield block
 
-    def _quickly(self, lines: list[str]) -> Block | None:
+    def _quickly(self, block: Lines) -> Block | None:
         """Accept a block of plain rows, or leave it to `_carefully`."""
-        text, delimiter = "".join(lines), self._reader.delimiter
-        if '"' in text and not self._well_quoted.fullmatch(text):
+        text, lines, delimiter, mark = block.text, block.lines, self._reader.delimiter, self._marks.only
+        if mark is None or ('"' in text and not self._well_quoted.fullmatch(text)):
             return None
+        if mark == ",":
+            if "." in text or '"' in text or delimiter == "," or self._has_marks:
+                return None
+            lines = "\n".join(lines).replace(",", ".").split("\n")
+        if (values := self._all_numbers(lines)) is None and (values := self._mixed(lines)) is None:
+            return None
+        if mark == "." and (values[:9] % 1 > 0).any():
+            self._marks.saw_points()
+        if delimiter == "," and writer.is_harmless(text):
+            return Block(Batch(values), lines)
+        if delimiter != "," and '"' not in text and writer.is_harmless("\n".join(lines).replace(delimiter, ",")):
+            quote = '"' * ("," in text)
+            joined = f"{quote}\n{quote}".join(block.lines).replace(delimiter, f"{quote},{quote}")
+            return Block(Batch(values), f"{quote}{joined}{quote}".split("\n"))
+        return Block(Batch(values), list(map(writer.line, self._reader.rows(block).cells)))
+
+    def _all_numbers(self, lines: list[str]) -> Values | None:
+        """Lines of nothing but numbers are JSON arrays once bracketed, and simdjson reads those seven times faster."""
+        if not self._records.takes_numbers((len(self._places),)) or not _ONLY_NUMBERS.fullmatch(lines[0]):
+            return None
+        text, delimiter = "],[".join(lines), self._reader.delimiter
+        if delimiter != "," and "," in text.replace("],[", ""):
+            return None
+        found = arrays.numbers(f"[[{text}]]".replace(delimiter, ",").encode())
+        if not found or found[1] != (len(lines), len(self.header)):
+            return None
+        return np.frombuffer(found[0]).reshape(found[1])[:, self._places]
+
+    def _mixed(self, lines: list[str]) -> Values | None:
         try:
             with warnings.catch_warnings(action="ignore"):  # of blank lines
                 table = np.loadtxt(
-                    lines,
-                    self._dtype,
-                    None,
-                    delimiter,
-                    self._converters,
-                    quotechar='"',
-                    ndmin=1,
+                    lines, self._dtype, None, self._reader.delimiter, self._converters, quotechar='"', ndmin=1
                 )
         except ValueError:
             return None
-        values: Values = np.empty((len(table), len(self._places)))
-        for at, place in enumerate(self._places):
-            values[:, at] = table[f"c{place}"]
-        plain = [place not in self._converters for place in self._places]
-        gaps = np.isnan(values)
-        if (
-            len(table) != len(lines)
-            or np.isinf(values).any()
-            or (gaps.any() and ((gaps & plain).any() or gaps.all(axis=1).any()))
-        ):
-            return None
+        values: Values = np.array([table[f"c{place}"] for place in self._places]).T
+        if not np.isfinite(values).all():
+            gaps, plain = np.isnan(values), [place not in self._converters for place in self._places]
+            if np.isinf(values).any() or (gaps & plain).any() or gaps.all(axis=1).any():
+                return None
+        return values if len(table) == len(lines) else None
 
-        def written() -> list[str]:
-            commas = text if delimiter == "," else text.replace(delimiter, ",")
-            if writer.is_harmless(commas) and (delimiter == "," or not ("," in text or '"' in text)):
-                return commas.replace("\r\n", "\n").replace("\r", "\n").removesuffix("\n").split("\n")
-            return list(map(writer.line, self._reader.rows(lines).cells))
-
-        return Block(Batch(values), written)
-
-    def _carefully(self, lines: list[str]) -> Block | None:
-        rows, width = self._reader.rows(lines).cells, len(self.header)
+    def _carefully(self, block: Lines) -> Block | None:
+        rows, width = self._reader.rows(block).cells, len(self.header)
         if not rows:
             return None
         misfits = {}
@@ -104,12 +115,9 @@ class Sheet:
                     misfits[at] = reason + (f"; the extra ones are {row[width:]}"[:500] if row[width:] else "")
                 rows[at] = (row + [""] * width)[:width]
         columns: list[Sequence[Any]] = [[row[place] for row in rows] for place in self._places]
-        if not self._marks or None in self._marks:
-            numeric = [() if x.is_text else y[:_SAMPLE_ROWS] for x, y in zip(self._records.cells, columns, strict=True)]
-            self._marks = notation.decimal_marks(numeric, self._reader.delimiter)
-        for at, cells in enumerate(self._records.cells):
-            if not cells.is_text:
-                columns[at] = notation.read_numbers(columns[at], self._marks[at])
+        numeric = [at for at, cells in enumerate(self._records.cells) if not cells.is_text]
+        for at, mark in zip(numeric, self._marks.of([columns[at] for at in numeric]), strict=True):
+            columns[at] = notation.read_numbers(columns[at], mark)
         batch = self._records.columns(columns)
         batch.errors = [self._reworded(error, columns) for error in batch.errors]
         if misfits:
@@ -117,7 +125,7 @@ class Sheet:
             kept = (each._replace(rows=[row for row in each.rows if row not in misfits]) for each in batch.errors)
             batch.errors = [each for each in kept if each.rows]
             batch.errors += [Finding([at], None, "wrong_length", reason) for at, reason in misfits.items()]
-        return Block(batch, lambda: list(map(writer.line, rows)))
+        return Block(batch, list(map(writer.line, rows)))
 
     def _reworded(self, error: Finding, columns: list[Sequence[Any]]) -> Finding:
         cell = columns[self._records.names.index(str(error.field))][error.rows[0]]
@@ -131,9 +139,7 @@ def _position(find: Callable[[str], float], cell: str) -> float:
 
 
 def _number_or_gap(cell: str) -> float:
-    if not cell:
-        return GAP
-    if notation.PLAIN_NUMBER.fullmatch(cell):
+    if cell and not cell.strip("0123456789.-+eE"):
         return float(cell)
     if notation.is_gap(cell):
         return GAP
@@ -159,9 +165,12 @@ def scored(lines: list[str] | None, answers: Answers) -> bytes:
         ends[row] = f",{text},\n"
     for row, text in _by_row(answers.errors).items():
         first[row], second[row], ends[row] = "", "" if labels else ",", f",,{text}\n"
-    commas = [","] * len(first)
-    columns = [*([] if lines is None else [lines, commas]), first, commas, second, ends]
-    return "".join(chain.from_iterable(zip(*columns, strict=True))).encode(errors="replace")
+    step = 4 if lines is None else 6
+    parts = [","] * (step * len(first))
+    parts[step - 4 :: step], parts[step - 2 :: step], parts[step - 1 :: step] = first, second, ends
+    if lines is not None:
+        parts[::step] = lines
+    return "".join(parts).encode(errors="replace")
 
 
 def _by_row(findings: list[Finding]) -> dict[int, str]:

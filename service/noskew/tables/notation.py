@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import islice
 from typing import Literal
 
 Mark = Literal[".", ","]
@@ -40,26 +41,40 @@ def is_ambiguous(cell: str) -> bool:
 
 
 def _votes(cells: Iterable[str]) -> Counter[str]:
-    votes: Counter[str] = Counter()
-    for text in {_bare(cell).rstrip("% ") for cell in set(cells) if len(cell) <= _LONGEST}:
-        fits = [mark for mark, pattern in _WRITTEN.items() if pattern.fullmatch(text)]
-        if len(fits) == 1:
-            votes[fits[0]] += 1
-    return votes
+    """The decimal marks of the first few cells that can be read in only one way."""
+    marked = (_bare(cell).rstrip("% ") for cell in cells if ("." in cell or "," in cell) and len(cell) <= _LONGEST)
+    fitting = ([mark for mark, pattern in _WRITTEN.items() if pattern.fullmatch(text)] for text in marked)
+    return Counter(islice((fits[0] for fits in islice(fitting, 1000) if len(fits) == 1), 15))
 
 
-def decimal_marks(columns: Sequence[Sequence[str]], delimiter: str) -> list[Mark | None]:
-    """Each column's decimal mark, by its own numbers or else its neighbours'. None where nothing tells."""
-    votes = [_votes(column) for column in columns]
-    overall = sum(votes, Counter())
+class DecimalMarks:
+    """Learns how one file writes its numbers."""
 
-    def decide(column: Sequence[str], own: Counter[str]) -> Mark | None:
-        if evidence := own or overall:
-            return "," if evidence[","] > evidence["."] else "."
-        doubtful = delimiter == ";" or any("," in cell and is_ambiguous(cell) for cell in column)
-        return None if doubtful else "."
+    def __init__(self, delimiter: str) -> None:
+        self._delimiter = delimiter
+        self._seen: Counter[str] = Counter()
 
-    return [decide(column, own) for column, own in zip(columns, votes, strict=True)]
+    @property
+    def only(self) -> Mark | None:
+        """The mark that all of the file has used so far. Without semicolons, that is a point until shown otherwise."""
+        if self._seen[","]:
+            return None if self._seen["."] else ","
+        return "." if self._seen["."] or self._delimiter != ";" else None
+
+    def saw_points(self) -> None:
+        self._seen["."] += 1
+
+    def of(self, columns: Sequence[Sequence[str]]) -> list[Mark | None]:
+        """Each column's mark, by its own numbers or else the rest of the file's. None where nothing tells."""
+        votes = [_votes(column) for column in columns]
+        self._seen = sum(votes, self._seen)
+
+        def decide(column: Sequence[str], own: Counter[str]) -> Mark | None:
+            if evidence := own or self._seen:
+                return "," if evidence[","] > evidence["."] else "."
+            return None if any("," in cell and is_ambiguous(cell) for cell in column) else self.only
+
+        return [decide(column, own) for column, own in zip(columns, votes, strict=True)]
 
 
 def read_number(cell: str, mark: Mark | None) -> float | str | None:

@@ -20,6 +20,12 @@ MAX_COLUMNS = 10_000
 
 
 @dataclass(frozen=True)
+class Lines:
+    text: str
+    lines: list[str]  # without their ends
+
+
+@dataclass(frozen=True)
 class Rows:
     """Rows that are not blank, and the line on which each starts."""
 
@@ -65,7 +71,7 @@ class Reader:
         file.seek(0)
         self._text = io.TextIOWrapper(file, encoding, newline="")
         self._start = self.line = 0  # lines handed out so far
-        head = self._read(1 << 16)[:_HEAD_LINES]
+        head = list(islice(io.StringIO(self._read(1 << 16), newline=""), _HEAD_LINES))
         if not any(line.strip() for line in head):
             raise InvalidInput("the file is empty", "invalid_csv")
         head[0] = head[0].lstrip("\ufeff")
@@ -94,7 +100,8 @@ class Reader:
         score, at = find_header(rows, wanted)
         return score, delimiter, [cell.strip() for cell in rows[at]] if rows else [], ends[at] if rows else 0
 
-    def _read(self, size: int) -> list[str]:
+    def _read(self, size: int) -> str:
+        """Whole lines."""
         try:
             text = self._text.read(size) + (rest := self._text.readline(_LONGEST_LINE))
         except UnicodeError:
@@ -102,18 +109,22 @@ class Reader:
             raise InvalidInput(message, "invalid_csv") from None
         if len(rest) == _LONGEST_LINE:
             raise InvalidInput(f"a line after line {self.line} is over 1 MiB long", "invalid_csv")
-        return io.StringIO(text, newline="").readlines()
+        return text
 
-    def blocks(self, size: int) -> Iterator[list[str]]:
-        """Lines, about `size` characters at a time. Give a block to `rows` unless each line is one row."""
-        while lines := self._read(size):
+    def blocks(self, size: int) -> Iterator[Lines]:
+        """About `size` characters at a time. Give a block to `rows` unless each of its lines is one row."""
+        while text := self._read(size):
+            plain = text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+            lines = plain.split("\n")
+            if not lines[-1]:
+                lines.pop()
             self._start = self.line
             self.line += len(lines)
-            yield lines
+            yield Lines(text, lines)
 
-    def rows(self, lines: list[str]) -> Rows:
+    def rows(self, block: Lines) -> Rows:
         """Parse the latest block, reading on if it ends inside quotes."""
-        source = chain(lines, chain.from_iterable(iter(lambda: self._read(0), [])))
+        source = chain(io.StringIO(block.text, newline=""), iter(lambda: self._read(0), ""))
         # Spaces after a closing quote are harmless; anything else there means that a quote was left open.
         tidy = (self._padding.sub('"', line) if '" ' in line else line for line in source)
         reader = csv.reader(tidy, delimiter=self.delimiter, skipinitialspace=True, strict=True)
@@ -123,7 +134,7 @@ class Reader:
                 if "".join(row).strip():
                     rows.cells.append(row)
                     rows.lines.append(self._start + done + 1)
-                if (done := reader.line_num) >= len(lines):
+                if (done := reader.line_num) >= len(block.lines):
                     break
         except csv.Error as error:
             message = f"line {self._start + done + 1}: a quote is not closed, or is misplaced ({error})"

@@ -17,7 +17,6 @@ from noskew.tables.reader import Reader, find_header
 
 Cell = str | float  # a gap is ""
 _BLOCK = 1 << 22
-_SAMPLE = 500  # distinct cells per column, from which its decimal mark is learned
 
 
 @dataclass(frozen=True)
@@ -78,8 +77,8 @@ def _source(
     names: Iterable[str], columns: Iterable[Any], lines: Sequence[int], unit: str, delimiter: str = ","
 ) -> Source:
     found = [pd.factorize(np.asarray(column, object)) for column in columns]
-    samples = [[cell for cell in cells[:_SAMPLE] if isinstance(cell, str)] for _, cells in found]
-    marks = notation.decimal_marks(samples, delimiter)
+    samples = [[cell for cell in cells.tolist() if isinstance(cell, str)] for _, cells in found]
+    marks = notation.DecimalMarks(delimiter).of(samples)
     listed = [
         Column(name.strip(), cells.tolist(), codes, mark)
         for name, (codes, cells), mark in zip(names, found, marks, strict=True)
