@@ -54,8 +54,15 @@ class Scorer:
         self._values: list[Packed] = []
 
     def predict(self, batch: Batch) -> Answers:
+        """Each row stands or falls by itself."""
         answers = self.predictor.predict(batch)
         self._loop.call_soon(self._count, answers)  # once the reply is on its way
+        return answers
+
+    def answer(self, batch: Batch, rows_before: int = 0) -> Answers:
+        """All rows, or InvalidInput."""
+        answers = self.predictor.predict(batch).checked(rows_before)
+        self._loop.call_soon(self._count, answers)
         return answers
 
     def _count(self, answers: Answers) -> None:
@@ -99,7 +106,7 @@ class Scorer:
         if len(batch.values) > ROWS_AT_ONCE:
             return await self.in_slices(self.rows.sliced(batch), form, lease)
         check_rows(len(batch.values), lease)
-        answers = self.predict(batch).checked()
+        answers = self.answer(batch)
         warnings = entries(answers.warnings, MAX_WARNINGS) if answers.warnings else []
         return form.finish([part.whole(answers) for part in form.parts], len(batch.values), warnings)
 
@@ -140,7 +147,7 @@ class Scorer:
         warnings: list[Finding] = []
         count = warned = omitted = 0
         async for done, batch in self.decoded(batches, lease):
-            answers = self.predict(batch).checked(done)
+            answers = self.answer(batch, done)
             fresh = sum(len(warning.rows) for warning in answers.warnings)
             if warned < MAX_WARNINGS:
                 warnings += [warning.moved(done) for warning in answers.warnings]

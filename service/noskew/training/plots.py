@@ -133,7 +133,9 @@ def pairs(manifest: Manifest, frame: pd.DataFrame) -> str:
             axis.set_axis_off()
             continue
         if row == column:
-            axis.hist(spread[x].dropna(), bins=20, color=_GREY)
+            axis.hist(
+                values[x].dropna(), np.arange(len(levels[x]) + 1) - 0.5 if x in levels else 20, color=_GREY, rwidth=0.9
+            )
             axis.set_yticks([])
         else:
             axis.scatter(spread[x], spread[y], s=6, alpha=0.5, color=colours, linewidths=0)

@@ -90,7 +90,13 @@ def page(
     if scored:
         parts += _quality(manifest, *scored, pictures)
     if curves:
-        parts.append(_section("Learning curves", "Loss on training and on held-out rows.", plots.learning(curves)))
+        parts.append(
+            _section(
+                "Learning curves",
+                "Loss on training and on held-out rows." + " The best held-out step is kept." * (frame is not None),
+                plots.learning(curves),
+            )
+        )
     if frame is not None:
         parts.append(_section("Columns", f"Of the {next(iter(manifest.rows))} rows.", _columns(manifest, frame)))
         about = "The features that say most about the target, one at a time."
