@@ -13,7 +13,7 @@ from noskew.training.table import train_table
 URL = "https://storage.googleapis.com/tensorflow/tf-keras-datasets/boston_housing.npz"
 SHA256 = "f553886a1f8d56431e820c5b82552d9d95cfcb96d1e678153f8839538947dff5"
 COLUMNS = ["crim", "zn", "indus", "chas", "nox", "rm", "age", "dis", "rad", "tax", "ptratio", "b", "lstat", "medv"]
-NETWORK = Network(Shape((64, 64), 2000, rate=0.01, decay=0.2, noise=0.1), robustness=0.3)
+NETWORK = Network(Shape((64, 64), 2000, 400, rate=0.01, decay=0.2, noise=0.08), robustness=0.3, taught=True)
 CAUTION = (
     "The field b is derived from the share of Black residents, on the authors' assumption that race affects prices. "
     "For that reason scikit-learn withdrew this data set and Keras discourages it. Use this model as an example only."

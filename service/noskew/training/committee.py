@@ -69,12 +69,16 @@ def train(
     bins: Bins | None,
     truth: Array,
     seen: NDArray[np.bool_],
+    watched: int,
     shape: Shape,
     loss: Loss,
     seed: int,
     advance: Callable[[float], None],
 ) -> Committee:
-    """Fit a member for each row of `seen` ([members, rows]), and keep the best step on unseen rows."""
+    """Fit a member for each row of `seen`, [members, rows].
+
+    The step that is kept is the best on the first `watched` rows, each judged by the members that did not see it.
+    """
     random = np.random.default_rng(seed)
     stack = _Stack(len(seen), inputs.shape[1], bins, truth.shape[1], shape, random)
     per_check = max(1, shape.steps // _CHECKS)
@@ -110,7 +114,6 @@ def train(
     # Drawing fresh noise costs more than the step does, so each row picks from a pool.
     dice = tf.constant(random.standard_normal((2048, stack.dice), np.float32))
     order = _shuffles(len(inputs), per_check * _CHECKS * shape.batch, random)
-    watched = min(len(inputs), 4096)  # the caller has shuffled the rows
     history: list[tuple[int, float, float]] = []
     best, best_check = [tf.identity(mean) for mean in average], 0
     for check, batches in enumerate(order.reshape(_CHECKS, per_check, shape.batch)):

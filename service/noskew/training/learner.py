@@ -14,12 +14,14 @@ from sklearn.linear_model import LogisticRegression, RidgeCV
 
 from noskew.progress import Advance
 from noskew.schema import Interval
-from noskew.training import assembly, committee, evaluation
+from noskew.training import assembly, committee, evaluation, teacher
 from noskew.training.assembly import Symbol
 from noskew.training.committee import Array, Bins, Committee, Loss, Shape
 from noskew.training.evaluation import Curve, Numbers
 
 FOLDS = 5
+_TAUGHT_ROWS = 30  # per real row
+_WATCHED = 4096  # rows on which the step to stop at is chosen
 _NEGLIGIBLE = 0.08  # a part of a blend with a smaller share is not worth its time in serving
 
 
@@ -29,6 +31,7 @@ class Network:
 
     shape: Shape
     robustness: float
+    taught: bool = False  # a third of what it sees is made-up rows, labelled by trees
 
 
 @dataclass(frozen=True)
@@ -77,9 +80,18 @@ class Learner:
     def _train(
         self, inputs: Array, bins: Bins | None, goal: Numbers, shape: Shape, loss: Loss, share: float, seen: Numbers
     ) -> Committee:
-        self.seed += 1
+        self.seed = (self.seed + 1) % 2**32
+        watched = min(len(self.truth), _WATCHED)
         return committee.train(
-            inputs, bins, goal.astype(np.float32), seen, shape, loss, self.seed, lambda done: self.advance(done * share)
+            inputs,
+            bins,
+            goal.astype(np.float32),
+            seen,
+            watched,
+            shape,
+            loss,
+            self.seed,
+            lambda done: self.advance(done * share),
         )
 
     def _held_out(self, trained: Committee) -> Numbers:
@@ -90,11 +102,23 @@ class Learner:
         middle, deviation = float(self.truth.mean()), float(self.truth.std())
         seen = np.vstack([self.seen, np.ones(len(self.folds), np.bool_)])
         goal = (self.truth[:, None] - middle) / deviation
-        trained = self._train(self.inputs, None, goal, network.shape, _robust(network.robustness), 0.7, seen)
+        inputs, goal, seen = self._with_taught_rows(goal, seen) if network.taught else (self.inputs, goal, seen)
+        trained = self._train(inputs, None, goal, network.shape, _robust(network.robustness), 0.7, seen)
         self.curves.append(Curve("Network", "step", trained.history))
         hidden, kernel, bias = assembly.ensemble(self.x, trained.members[-1:], network.shape.activation)
         output = assembly.dense(hidden, kernel * deviation, bias * deviation + middle)
         return self._finish(output, self._held_out(trained) * deviation + middle, self.x, self.inputs)
+
+    def _with_taught_rows(self, goal: Numbers, seen: Numbers) -> tuple[Array, Numbers, Numbers]:
+        """Each member gets rows of its own, from trees that saw only what it sees."""
+        count = _TAUGHT_ROWS * len(goal)
+        taught = [teacher.taught_rows(self.inputs[own], goal[own, 0], count, self.seed) for own in seen]
+        copies = 2 * _TAUGHT_ROWS
+        return (
+            np.vstack([*[self.inputs] * copies, *(rows for rows, _ in taught)]),
+            np.vstack([*[goal] * copies, *(labels[:, None] for _, labels in taught)]),
+            np.hstack([*[seen] * copies, np.eye(len(seen), dtype=np.bool_).repeat(count, axis=1)]),
+        )
 
     def blend(self) -> Fitted:
         """A linear model and two ensembles of networks, weighted by how they do on rows that they did not see."""
