@@ -2,6 +2,7 @@ import json
 import pickle
 import zipfile
 
+import h5py
 import joblib
 import keras
 import numpy as np
@@ -96,6 +97,19 @@ def test_json_statistics_and_a_normalization_layer():
     normalization.adapt(NUMBERS.to_numpy())
     original = network(2, first=[normalization])
     same(run("--scaler", "none", "--features", "area,rooms").predict(NUMBERS)["predictions"], original(NUMBERS))
+
+
+def test_a_keras_2_file_whose_input_has_no_width():
+    normalization = layers.Normalization()
+    normalization.adapt(NUMBERS.to_numpy())
+    original = network(2, first=[normalization], file="m.h5")
+    with h5py.File("m.h5", "r+") as file:
+        file.attrs["model_config"] = file.attrs["model_config"].replace(
+            '"batch_shape": [null, 2]', '"batch_input_shape": [null, null]'
+        )
+        assert "[null, null]" in file.attrs["model_config"]
+    model = run("--scaler", "none", "--features", "area,rooms", file="m.h5")
+    same(model.predict(NUMBERS)["predictions"], original(NUMBERS))
 
 
 @pytest.mark.parametrize("scales_all", [True, False])

@@ -1,16 +1,13 @@
 import gzip
 import http.client
 import json
-import re
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
-import pytest
 from PIL import Image
 
 from pages import encoded
-from support import CAR, SHIPPED, Server, eventually
+from support import CAR, NOSKEW, SHIPPED, Server, eventually, needs
 
 URL = "/models/car-price/predict"
 ROW = json.dumps(list(CAR.values())).encode()
@@ -83,7 +80,25 @@ def test_a_full_budget_is_a_503_until_it_is_given_back():
         assert server.post(URL, content=body + b" " * (3 * MIB)).status_code == 413
 
 
-@pytest.mark.skipif(not Path("/proc/self/status").exists(), reason="reads /proc")
+def test_requests_leave_no_memory_behind():
+    """The benchmark does the same with a million."""
+    bodies = [rows(1), json.dumps(CAR | {"km": 1e6}).encode(), rows(2), b"[[1]]"]
+    burst = b"".join(head(len(body)) + body for body in bodies) * 50
+    with Server() as server, server.connect() as connection:
+
+        def memory_after(bursts):
+            for _ in range(bursts):
+                connection.sendall(burst)
+                received = b""
+                while received.count(b"HTTP/1.1 ") < 200:
+                    received += connection.recv(1 << 16)
+            return server.process.memory_info().rss
+
+        warm = memory_after(25)
+        assert memory_after(250) - warm < 500_000
+
+
+@needs("prlimit")
 def test_the_costliest_bodies_stay_under_a_gibibyte(seven):
     def filled(row):
         return rows(30 * MIB // (len(row) + 1), row)
@@ -109,7 +124,7 @@ def test_the_costliest_bodies_stay_under_a_gibibyte(seven):
         (URL, b'{"km":"%b"}' % (b"a" * 30 * MIB + "😀".encode())),
         (URL, rows(100_000, json.dumps({key.upper(): str(value) for key, value in CAR.items()}).encode())),
     ]
-    with Server() as server:
+    with Server(launcher=["prlimit", f"--as={1 << 30}", NOSKEW]) as server:
 
         def send(number):
             connection = http.client.HTTPConnection("127.0.0.1", server.port, timeout=120)
@@ -120,6 +135,4 @@ def test_the_costliest_bodies_stay_under_a_gibibyte(seven):
         assert [send(number) for number in range(len(bodies))] == [200, 422, 200, 200, 413, 200, 422, 200]
         with ThreadPoolExecutor(64) as pool:
             assert set(pool.map(send, range(64))) <= {200, 413, 422, 503}
-        peak = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{server.process.pid}/status").read_text())[1]
-        assert int(peak) < 1 << 20
         assert server.answer("car-price", CAR)["version"] == 1

@@ -46,6 +46,9 @@ SAVED = {
     "tabs": FRAME.to_csv(index=False, sep="\t").encode("utf-16"),
     "BOM and index": FRAME.to_csv().encode("utf-8-sig"),
     "untidy": untidy(FRAME),
+    "with a total": pd.concat([FRAME, pd.DataFrame([{"town": "Total", "price": FRAME.price.sum()}])])
+    .to_csv(index=False)
+    .encode(),
     "xlsx": lambda path: workbook(FRAME, path),
     "Parquet": FRAME.astype({"area": "float32"}).to_parquet,
     "JSON Lines": FRAME.to_json(orient="records", lines=True).encode(),

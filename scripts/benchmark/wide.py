@@ -11,6 +11,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -19,7 +20,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import servers
-from compare import table
+from compare import Target, table
 from PIL import Image
 from servers import PEERS, ROOT, WORK
 
@@ -163,6 +164,43 @@ def over_http() -> None:
     table(["One call", "Milliseconds"], singles)
 
 
+def under_strain() -> None:
+    """Health checks beside the heaviest batches, and memory over a million requests."""
+
+    def call(method: str, path: str, body: bytes | None = None) -> float:
+        started, connection = time.perf_counter(), http.client.HTTPConnection("127.0.0.1", port)
+        connection.request(method, path, body)
+        connection.getresponse().read()
+        return time.perf_counter() - started
+
+    frame, pixels = like("boston", 100_000), noskew.load("digits", MODELS).card["example"]["pixels"]
+    nested = json.dumps([np.reshape(pixels, (28, 28, 1)).tolist()] * 8000, separators=(",", ":"))
+    heavy = {
+        "64 clients, 1,000 rows each": ("boston", frame[:1000].to_json(orient="values"), 64, 60),
+        "8 clients, 100,000 named records each": ("boston", frame.to_json(orient="records"), 8, 2),
+        "8 clients, 8,000 nested pictures each": ("digits", nested, 8, 1),
+    }
+    with servers.running(servers.noskew(port := servers.free_port(), MODELS)) as memory:
+        target, rows = Target("noskew", port, "native"), []
+        target.wait({"boston": frame.to_numpy()})
+        singles, sent = [row[None] for row in frame.to_numpy()[:256]], 0.0
+        target.load("boston", singles, 32, 2)
+        before = memory()
+        while sent < 1e6:
+            sent += 5 * target.load("boston", singles, 32, 5)["rate"]
+        print(f"{sent:,.0f} requests grew memory by {memory() - before:.1f} MB\n")
+        for title, (name, body, clients, each) in heavy.items():
+            with ThreadPoolExecutor(clients) as pool:
+                data = body.encode()
+                jobs = [pool.submit(call, "POST", f"/models/{name}/predict", data) for _ in range(clients * each)]
+                waits = []
+                while not jobs[-1].done():
+                    waits.append(1000 * call("GET", "/health/live"))
+                    time.sleep(0.01)
+            rows.append([title, f"{median(waits):.0f}", f"{max(waits):.0f}"])
+    table(["/health/live beside", "Median, ms", "Slowest, ms"], rows)
+
+
 def scoring_files(sizes: list[int]) -> None:
     rows, source, output = [], WORK / "in.csv", WORK / "out.csv"
     for name in ("boston", "auto-mpg", "own"):
@@ -207,7 +245,7 @@ def training(shapes: list[tuple[int, int]]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--full", action="store_true", help="add 200,000 rows of training and 10 million of scoring")
-    parser.add_argument("--only", choices=["training", "http", "files"], help="after a first whole run")
+    parser.add_argument("--only", choices=["training", "http", "strain", "files"], help="after a first whole run")
     options = parser.parse_args()
     os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
     shutil.copytree(ROOT / "models", MODELS, dirs_exist_ok=True)
@@ -215,6 +253,8 @@ def main() -> None:
         training([(1000, 10), (20_000, 78), (200_000, 78)] * options.full + [(20_000, 10)])
     if options.only in (None, "http"):
         over_http()
+    if options.only in (None, "strain"):
+        under_strain()
     if options.only in (None, "files"):
         scoring_files([*SIZES, 1_000_000] + [10_000_000] * options.full)
 

@@ -19,7 +19,7 @@ def name_key(name: str) -> str:
 
 def category_key(text: str) -> str:
     """What ` New  York` and `new york` have in common."""
-    return " ".join(unicodedata.normalize("NFC", text).casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 class Record(Struct, frozen=True, omit_defaults=True):

@@ -7,7 +7,7 @@ from starlette.requests import ClientDisconnect
 from starlette.types import Receive
 
 from noskew.errors import InvalidInput, TooLarge, shown
-from noskew.http.failures import Refusal
+from noskew.http.failures import Refusal, busy
 from noskew.http.settings import Settings
 
 SMALL = 1 << 13  # a body up to this size is handled at once
@@ -46,7 +46,7 @@ class Lease:
             if self.held + size > self.settings.max_inflight_bytes:
                 limit = self.settings.max_inflight_bytes
                 raise TooLarge(f"the request needs more memory than a worker may use ({limit:,} bytes)")
-            raise Refusal(503, "the server is busy with large requests: try again", (b"retry-after", b"1"))
+            raise busy()
 
     def take(self, size: int) -> None:
         self.check(size)

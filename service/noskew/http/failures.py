@@ -26,6 +26,10 @@ class Refusal(NoskewError):
         self.status, self.headers = status, headers
 
 
+def busy() -> Refusal:
+    return Refusal(503, "the server is busy with large requests: try again", (b"retry-after", b"1"))
+
+
 def failure(error: NoskewError, path: str, one_record: bool = False) -> Reply:
     """The reply in the manner of the API that the path belongs to."""
     foreign = path.startswith(("/v1/", "/v2/")) or path in ("/v1", "/v2")

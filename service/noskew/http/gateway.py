@@ -18,7 +18,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from noskew.errors import NoskewError, NotFound
 from noskew.http import inference, native, tfserving
 from noskew.http.body import SMALL, Bytes, Capacity, Lease
-from noskew.http.failures import Refusal, Reply, failure
+from noskew.http.failures import Refusal, Reply, busy, failure
 from noskew.http.scoring import Endpoint, Request
 from noskew.http.service import Service
 from noskew.predictor.predictor import Predictor
@@ -102,6 +102,8 @@ class Gateway:
                     reply = await endpoint.scorer.at_once(*quick, lease)
             except NoskewError as error:
                 reply = failure(error, path, native.is_one_record(body))
+            except MemoryError:  # under a cap that is lower than the budget allows for
+                reply = failure(busy(), path)
             except ClientDisconnect:
                 return
             except Exception:

@@ -131,9 +131,15 @@ def bracketed(piece: Text) -> bytes:
     return b"".join([b"[", piece, b"]"])
 
 
+def make_room(text: Text, lease: Lease) -> None:
+    """One wide character makes a text, and the string in it, take four bytes a character while it is parsed."""
+    lease.check(9 * len(text))
+
+
 def parse_and_hold(text: Text, lease: Lease) -> Any:
     """`parse`, for values that stay in memory until the request ends."""
     if len(text) > SMALL:
+        make_room(text, lease)
         lease.take(_BYTES_PER_VALUE * min(_elements(text), lease.settings.max_json_elements))
     return parse(text, lease.settings)
 

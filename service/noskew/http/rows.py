@@ -103,6 +103,7 @@ class Rows:
                 async for batch in self.sliced(self.unpack(packed)):
                     yield batch
             else:
+                jsontext.make_room(text, lease)
                 async for batch in self.array(jsontext.parse(text, lease.settings), lease, adapt):
                     yield batch
 

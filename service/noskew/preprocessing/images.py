@@ -69,8 +69,8 @@ class Picture:
                 f"{limit:g} megapixels, with no side over {_LONGEST_SIDE}"
             )
         # A progressive JPEG is held whole whatever size is asked for.
-        held = 1 + 2 * len(image.getbands()) * bool(image.info.get("progressive"))
-        self.memory = self.pixels * (held if self._jpeg else 20) + 80 * min(self.pixels, 4 * _WORKING_SIDE**2)
+        held = 0.25 + 2 * len(image.getbands()) * bool(image.info.get("progressive"))
+        self.memory = int(self.pixels * (held if self._jpeg else 20)) + 60 * min(self.pixels, 2 * _WORKING_SIDE**2)
 
     def decode(self, wanted: schema.Image, batch: Batch, row: int) -> None:
         """Put the picture into a row of the batch."""

@@ -77,7 +77,10 @@ class Candidate:
                 with warnings.catch_warnings(action="ignore"):
                     inputs = self._scaler.transform(rows)
             except (ValueError, TypeError, AttributeError) as error:
-                raise NoskewError(f"the parity check failed: the scaler raised {error!r}"[:500]) from None
+                hint = (
+                    f"if a scikit-learn other than {installed('scikit-learn')} saved it, fit and save it with this one"
+                )
+                raise NoskewError(f"the parity check failed: the scaler raised {repr(error)[:300]}; {hint}") from None
         else:
             inputs = predictor.rules.prepare(rows.reshape(len(rows), -1).astype(np.float64)).inputs
         expected = run_keras(self._model, inputs)

@@ -5,7 +5,7 @@ import hashlib
 import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -104,6 +104,19 @@ def labelled_rows(source: Source, place: int) -> NDArray[np.intp]:
     return np.flatnonzero(~np.array([isinstance(cell, str) and is_gap(cell) for cell in target.cells])[target.codes])
 
 
+def _ends_in_a_total(source: Source, rows: NDArray[np.intp]) -> bool:
+    """Is some number of the last row the sum of its column, and far beyond any other in it?"""
+    for column in source.columns:
+        if (
+            isinstance(last := replace(column, cells=[column.cells[column.codes[rows[-1]]]]).numbers()[0], float)
+            and last
+        ):
+            above = Reading(column, source, rows[:-1]).numbers()
+            if abs(last) > 3 * above.abs().max() and math.isclose(above.sum(), last, rel_tol=1e-4):
+                return True
+    return False
+
+
 class _Builder:
     def __init__(self, source: Source, wishes: Wishes, live: Manifest | None) -> None:
         self.wishes, self.live = wishes, live
@@ -114,6 +127,9 @@ class _Builder:
         self.notes: list[str] = []
         if len(rows) < len(source.lines):
             self.note(f"{len(source.lines) - len(rows):,} rows are left out: they have no target")
+        if len(rows) > FEWEST_ROWS and _ends_in_a_total(source, rows):
+            self.note(f"{source.unit} {source.lines[rows[-1]]} is left out: it is the total of the rows above")
+            rows = rows[:-1]
         if len(rows) < FEWEST_ROWS:
             raise NoskewError(f"the file has {len(rows)} rows with a target, and training needs at least {FEWEST_ROWS}")
         self.readings = [Reading(column, source, rows) for column in source.columns]

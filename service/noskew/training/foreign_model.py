@@ -1,6 +1,8 @@
 """Opens a Keras model from elsewhere, and gives it the output that noskew serves."""
 
 import json
+import shutil
+import tempfile
 import warnings
 import zipfile
 from dataclasses import dataclass
@@ -39,8 +41,8 @@ def load(path: Path) -> Foreign:
         )
     try:
         loss = _training_config(path)
-        with warnings.catch_warnings(action="ignore"):
-            model = keras.saving.load_model(path, compile=False, safe_mode=True)
+        with warnings.catch_warnings(action="ignore"), tempfile.TemporaryDirectory() as folder:
+            model = keras.saving.load_model(_with_known_width(path, Path(folder)), compile=False, safe_mode=True)
         inputs, outputs = model.inputs, model.outputs
     except NoskewError:
         raise
@@ -53,6 +55,27 @@ def load(path: Path) -> Foreign:
     if len(inputs) != 1 or len(outputs) != 1 or len(outputs[0].shape) != 2 or None in inputs[0].shape[1:]:
         raise NoskewError("the model must have one input of a fixed size, and one output of shape (rows, values)")
     return Foreign(model, loss.lower().replace("_", "").replace(" ", ""))
+
+
+def _with_known_width(path: Path, scratch: Path) -> Path:
+    """Keras 2 saves no input width before an adapted Normalization layer, and Keras 3 needs one."""
+    if path.suffix == ".keras":
+        return path
+    with h5py.File(path) as file:
+        config = json.loads(file.attrs["model_config"])
+        first = config["config"]["layers"][:2]
+        if [each["class_name"] for each in first] != ["InputLayer", "Normalization"] or first[0]["config"].get(
+            "batch_input_shape"
+        ) != [None, None]:
+            return path
+        weights = file["model_weights"][first[1]["config"]["name"]]
+        width = weights[weights.attrs["weight_names"][0]].size
+    for layer in first:
+        layer["config"]["batch_input_shape"] = [None, width]
+    copy = Path(shutil.copyfile(path, scratch / path.name))
+    with h5py.File(copy, "r+") as file:
+        file.attrs["model_config"] = json.dumps(config)
+    return copy
 
 
 def _training_config(path: Path) -> str:

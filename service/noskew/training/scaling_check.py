@@ -33,7 +33,7 @@ def check_scaling(model: keras.Model, image: Image, classes: list[Label]) -> Non
         raise NoskewError(
             f"the model reads the built-in digits badly with every scaling ({scores}): is it an MNIST model?"
         )
-    close = [scaling for scaling, share in accuracy.items() if share >= top - 0.08]
+    close = [scaling for scaling, share in accuracy.items() if share >= top - 0.05]
     good = [scaling for scaling in close if sane[scaling]] or close
     if image.scaling not in good:
         why = "its confidences are extreme" if image.scaling in close else "it makes more mistakes"

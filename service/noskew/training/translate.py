@@ -105,6 +105,7 @@ class _Translation:
     def _impute(self, step: Any, columns: list[Input]) -> list[Input]:
         if not pd.isna(step.missing_values) or pd.isna(step.statistics_).any():
             raise _unsupported(step, "it must fill NaN, and have a value for every column")
+        vars(step).setdefault("_fill_dtype", step._fit_dtype)  # or one pickled by an older scikit-learn cannot run
         for column, fill in zip(columns, step.statistics_, strict=True):
             self._change(column, nullable=True, fill=_label(fill))
         return columns + (self._indicate(step.indicator_, columns) if step.indicator_ else [])
