@@ -17,6 +17,7 @@ from sklearn.pipeline import make_pipeline
 
 import noskew
 from noskew.cli.main import main
+from noskew.errors import InvalidInput
 from noskew.training import sketches
 from support import homes
 
@@ -97,6 +98,20 @@ def test_json_statistics_and_a_normalization_layer():
     normalization.adapt(NUMBERS.to_numpy())
     original = network(2, first=[normalization])
     same(run("--scaler", "none", "--features", "area,rooms").predict(NUMBERS)["predictions"], original(NUMBERS))
+
+
+def test_a_scaled_target_a_boolean_column_and_gelu():
+    frame = NUMBERS.assign(new=FRAME.age < 15, year=2000 + FRAME.rooms, floor=100 + FRAME.rooms)
+    scaler = make_column_transformer((steps.OneHotEncoder(), ["new"]), remainder=steps.StandardScaler()).fit(frame)
+    joblib.dump(scaler, "s")
+    joblib.dump(target := steps.StandardScaler().fit(FRAME[["price"]]), "y")
+    original = network(6, first=[layers.Dense(4, "gelu")])
+    model = run("--scaler", "s", "--target", "price", "--encoder", "price=y")
+    expected = target.inverse_transform(original(scaler.transform(frame)))[:, 0]
+    for spelled in (frame, frame.astype({"new": int}), frame.astype({"new": str})):
+        np.testing.assert_allclose(model.predict(spelled)["predictions"], expected, rtol=1e-5)
+    with pytest.raises(InvalidInput, match="standardised"):
+        model.predict([[0.1, -0.3, True, 1.2, 0.4]])
 
 
 def test_a_keras_2_file_whose_input_has_no_width():

@@ -134,6 +134,12 @@ def test_numbers_are_read_as_written_or_not_at_all(cells, delimiter, numbers):
     assert notation.read_numbers(cells, notation.DecimalMarks(delimiter).of([cells])[0]) == numbers
 
 
+def test_an_input_is_never_overwritten(tmp_path):
+    (tmp_path / "a.png").write_text("mine")
+    assert "one of the inputs" in command("predict", "digits", "a.png", "-o", "./a.png", cwd=tmp_path, ok=False).stderr
+    assert (tmp_path / "a.png").read_text() == "mine"
+
+
 def test_python_callers_get_the_http_reply(server, models, fresh, expected):
     model = pickle.loads(pickle.dumps(noskew.load("homes", models)))
     assert model.predict(HOME) == server.answer("homes", HOME)

@@ -128,6 +128,18 @@ def test_test_rows_stay_test_rows_and_copies_stay_together(read):
     assert after.test[after.test < 600].tolist() == [*before.test, *(before.test + 300)]
 
 
+def test_codes_that_look_like_numbers_stay_apart(read):
+    codes = {"version": ["3.1", "3.10", "4"], "store": ["12345678901234567", "12345678901234568", "5"]}
+    frame = FRAME.assign(**{name: values * 100 for name, values in codes.items()})
+    found = read(frame, categorical=["store"], target="version", task="classification")
+    assert (found.classes, set(found.frame.store)) == (codes["version"], set(codes["store"]))
+
+
+def test_years_and_model_names_are_features(read):
+    frame = FRAME.assign(year=range(1750, 2050), model=["12 Pro 128", "13 Max 256"] * 150)
+    assert {"year", "model"} < set(read(frame).frame)
+
+
 def test_few_combinations_all_reach_training(read):
     random = np.random.default_rng(0)
     frame = pd.DataFrame({"a": random.choice(list("xyz"), 900), "b": random.integers(4, size=900)})

@@ -91,6 +91,19 @@ def test_a_much_worse_retrain_is_not_published(models, tmp_path):
     assert not (tmp_path / "homes" / "2").exists()
 
 
+def test_placeholders_do_not_ruin_a_model(tmp_path):
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame({"x": random.normal(size=800).round(4)})
+    frame["y"] = 100 + 10 * frame.x + random.normal(0, 0.1, 800)
+    frame.loc[:4, "x"], frame.loc[5:9, "y"] = 999999999, -99999999
+    frame.to_csv(tmp_path / "t.csv", index=False)
+    told = command("train", tmp_path / "t.csv", "--target", "y", "--name", "t", "--models", tmp_path).stderr
+    assert ("x has extreme values" in told, "extreme targets" in told) == (True, True)
+    assert noskew.load("t", tmp_path).predict([[-1], [0.01], [1]])["predictions"] == pytest.approx(
+        [90, 100.1, 110], abs=0.3
+    )
+
+
 def test_digits_can_be_trained_on_signed_pixels(tmp_path):
     for stem, count in (("train", 1800), ("t10k", 100)):
         pixels, labels = sketches.digits(count, np.random.default_rng(count))

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 Task = Literal["regression", "classification"]
 PixelScaling = Literal["unit", "signed", "raw", "l2"]
+TEXTUAL = ("string", "boolean")  # types whose values are looked up, not read as numbers
 Label = str | int | float | bool
 
 
@@ -41,7 +42,7 @@ class Feature(Record, frozen=True):
     """One field of a record, with statistics of the training rows where they are known."""
 
     name: str
-    type: Literal["number", "integer", "string", "pixels"]
+    type: Literal["number", "integer", "string", "boolean", "pixels"]
     example: Label | None = None
     nullable: bool = False
     fill: Label | None = None  # stands in for a gap; without it, a category's gap is a level of its own

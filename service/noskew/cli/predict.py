@@ -27,6 +27,10 @@ _THREADS = 2
 
 
 def predict(name: str, files: list[str], models: str | None, output: str | None, version: str | None) -> int:
+    if output and Path(output).suffix.lower() in (".xlsx", ".xls", ".parquet", ".json", ".jsonl"):
+        raise NoskewError(f"the output is CSV, so it should not be named {output}")
+    if output and os.path.isfile(output) and any(os.path.exists(x) and os.path.samefile(x, output) for x in files):
+        raise NoskewError(f"{output} is one of the inputs, and would be overwritten")
     predictor = open_model(name, models, version)
     rows = failed = warned = 0
     with _destination(output) as destination:

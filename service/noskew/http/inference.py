@@ -38,7 +38,7 @@ def metadata(predictor: Predictor) -> dict[str, Any]:
     elif predictor.reader.takes_numbers((manifest.width,)):
         inputs = [("features", "FP32", [manifest.width])]
     else:
-        kinds = {"string": "BYTES", "integer": "INT64"}
+        kinds = {"string": "BYTES", "integer": "INT64", "boolean": "BOOL"}
         inputs = [(feature.name, kinds.get(feature.type, "FP64"), [1]) for feature in manifest.features]
     outputs = [(name, output.datatype, [output.width]) for name, output in tensors.outputs(predictor).items()]
     properties = {"features": predictor.reader.names} | ({"classes": manifest.classes} if manifest.classes else {})

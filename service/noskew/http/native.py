@@ -71,7 +71,7 @@ class Predict(Endpoint):
             if takes_images and not kind.startswith(b"application/json"):
                 file = body.decode("latin-1") if body.startswith(b"data:") else bytes(body)
                 return self.rows.array([file], lease), False
-            if kind.startswith(b"image/"):
+            if kind.startswith(b"image/") or body.startswith((b"\x89PNG", b"\xff\xd8")):
                 raise InvalidInput("this model takes records of a table, not pictures")
         if first == b"[":
             return self.rows.array(await jsontext.outline(body, lease), lease), True

@@ -45,7 +45,7 @@ def signature(predictor: Predictor) -> dict[str, Any]:
 
     inputs: dict[str, Any] = {}
     for feature in manifest.features:
-        dtype = {"string": "DT_STRING", "integer": "DT_INT64"}.get(feature.type, "DT_FLOAT")
+        dtype = {"string": "DT_STRING", "integer": "DT_INT64", "boolean": "DT_BOOL"}.get(feature.type, "DT_FLOAT")
         inputs |= tensor(feature.name, dtype, *(manifest.image.shape if manifest.image else ()))
     outputs = tensor("probabilities" if manifest.classes else "prediction", "DT_FLOAT", len(manifest.classes) or 1)
     return {"inputs": inputs, "outputs": outputs, "method_name": "tensorflow/serving/predict", "defaults": {}}

@@ -12,7 +12,7 @@ import numpy as np
 
 from noskew.errors import Finding, shown
 from noskew.preprocessing.batch import GAP, REFUSED, UNSEEN, Values
-from noskew.schema import Feature, category_key
+from noskew.schema import TEXTUAL, Feature, category_key
 from noskew.tables.notation import PLAIN_NUMBER, is_gap
 
 _NUMERIC = {int, float}
@@ -59,7 +59,7 @@ class Cells:
 
     def __init__(self, feature: Feature) -> None:
         self.name = feature.name
-        self.is_text = feature.type == "string"
+        self.is_text = feature.type in TEXTUAL
         levels = list(map(str, feature.categories or [])) if self.is_text else []
         self._exact = dict.fromkeys(map(str, feature.rare), float(len(levels)))
         self._exact.update((level, float(position)) for position, level in enumerate(levels))
@@ -67,6 +67,8 @@ class Cells:
         for level, position in self._exact.items():
             folded[category_key(level)].add(position)
         self._folded = {key: positions.pop() for key, positions in folded.items() if len(positions) == 1}
+        if self._folded.keys() == {"false", "true"}:
+            self._exact |= {"0": self._folded["false"], "1": self._folded["true"]}
 
     def position(self, cell: object) -> float:
         """Where a text category stands among the known ones."""
@@ -83,6 +85,8 @@ class Cells:
             return self._folded.get(str(cell).lower(), UNSEEN)
         elif not math.isfinite(value := number(cell)):
             return value
+        if abs(value) >= 2**53:  # where a float no longer tells whole numbers apart
+            return self._exact.get(str(cell), UNSEEN)
         return self._exact.get(number_text(value), UNSEEN)
 
     def read(self, cells: Sequence[Any] | Values, errors: list[Finding] | None = None) -> Values:

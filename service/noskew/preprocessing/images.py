@@ -4,7 +4,7 @@ import binascii
 import io
 import math
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 import numpy as np
@@ -16,6 +16,7 @@ from noskew import schema
 from noskew.errors import Finding, InvalidInput, NoskewError, TooLarge
 from noskew.preprocessing import digit, paper
 from noskew.preprocessing.batch import Batch
+from noskew.preprocessing.panel import inside_of_panel
 
 FORMATS = ("PNG", "JPEG", "WEBP", "BMP", "GIF", "TIFF")
 _WORKING_SIDE = 480  # a page is searched at about this size
@@ -106,7 +107,13 @@ class Picture:
         return image if image.mode in ("L", "RGB") else image.convert("L" if image.mode == "1" else "RGB")
 
     def _digit(self, image: Image.Image) -> digit.Digit:
-        found, shrunk = _search(image)
+        colours, shrunk = _working_size(image)
+        if panel := inside_of_panel(colours):
+            with suppress(InvalidInput):  # an empty frame may itself be the digit
+                inner = _search(image.crop(tuple(np.multiply(panel, image.size * 2).tolist())))
+                if not (inner.doubts or inner.is_speck):
+                    return inner
+        found = digit.find(paper.lift(colours))
         top, left, bottom, right = found.box
         size = max(bottom - top, right - left)
         if size >= _ZOOM_BELOW or (shrunk == 1 and self.pixels == image.width * image.height):
@@ -116,13 +123,17 @@ class Picture:
             closer = self._upright(Image.open(io.BytesIO(self._file), formats=FORMATS), 3 * _WORKING_SIDE)
             image, zoom = closer, closer.width / image.width
         region = np.array([left - size, top - size, right + size, bottom + size]) * zoom
-        again = _search(image.crop(tuple(region.clip(0, image.size * 2).astype(int).tolist())))[0]
+        again = _search(image.crop(tuple(region.clip(0, image.size * 2).astype(int).tolist())))
         return replace(again, doubts=found.doubts or again.doubts)
 
 
-def _search(image: Image.Image) -> tuple[digit.Digit, int]:
+def _working_size(image: Image.Image) -> tuple[NDArray[np.uint8], int]:
     shrunk = math.ceil(max(image.size) / (1.4 * _WORKING_SIDE))
-    return digit.find(paper.lift(_opaque(image.reduce(shrunk) if shrunk > 1 else image))), shrunk
+    return _opaque(image.reduce(shrunk) if shrunk > 1 else image), shrunk
+
+
+def _search(image: Image.Image) -> digit.Digit:
+    return digit.find(paper.lift(_working_size(image)[0]))
 
 
 def _opaque(image: Image.Image) -> NDArray[np.uint8]:

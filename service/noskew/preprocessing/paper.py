@@ -71,10 +71,16 @@ def _survey(gray: Plane, low: float, high: float, tiny: bool) -> tuple[float, bo
 
 
 def _is_cropped(gray: Plane, low: float, high: float) -> bool:
-    """Is this a clean drawing in two shades, each of which reaches all four sides?"""
-    sides = gray[0], gray[-1], gray[:, 0], gray[:, -1]
-    between = np.abs(gray[::2, ::2] - (low + high) / 2) < 0.38 * (high - low)
-    return all(np.ptp(side) > 0.3 * (high - low) for side in sides) and bool(between.mean() < 0.12)
+    """Is this a clean drawing that is cut so close that its strokes reach the sides?"""
+    span = high - low
+    top, bottom, left, right = (np.ptp(side) > 0.3 * span for side in (gray[0], gray[-1], gray[:, 0], gray[:, -1]))
+    between = float((np.abs(gray[::2, ::2] - (low + high) / 2) < 0.38 * span).mean())
+    if top and bottom and left and right and between < 0.12:
+        return True
+    # An enlarged one is blurred, and is told from a shadow by its bare corners.
+    corners = gray[[0, 0, -1, -1], [0, -1, 0, -1]]
+    bare = max(np.count_nonzero(np.abs(corners - level) < 0.1 * span) for level in (low, high))
+    return bool(top and bottom and between < 0.4 and bare >= 3)
 
 
 def _plainest(colours: NDArray[np.uint8]) -> Plane:
@@ -118,6 +124,9 @@ def _unruled(ink: Plane, noise: float) -> Plane:
     lines = np.maximum(across, down.T)
     # One or two lines as dark as the rest may be the strokes of a digit that fills the picture.
     if count + count_down == 0 or (count + count_down < 3 and lines.max() > 0.7 * peak):
+        return ink
+    bands = close(-lines, max(ink.shape) // 50 + 2) < 0
+    if np.count_nonzero(bands) > 0.25 * np.count_nonzero(lines) and lines.max() > 0.7 * peak:  # too wide to be ruling
         return ink
     left = (ink - 1.15 * widen(lines, 1)).clip(0)
     mended: Plane = np.where(ink > 1.4 * widen(lines, 1), ink, np.minimum(ink, close(left, 4)))

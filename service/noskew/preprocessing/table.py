@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from noskew.errors import Finding, listing
 from noskew.preprocessing.batch import GAP, Prepared, Tensor, Values, note
-from noskew.schema import Feature, Schema
+from noskew.schema import TEXTUAL, Feature, Schema
 
 LARGEST = float(np.finfo(np.float32).max)
 _MARGIN = 0.1  # of the training range's span, beyond which a number gets a warning
@@ -20,7 +20,7 @@ class _Levels:
         categories = feature.categories or []
         self.other = len(categories)
         self.gap = self.other + 1 if feature.fill is None else categories.index(feature.fill)
-        if feature.type == "string":
+        if feature.type in TEXTUAL:
             known = positions = np.arange(self.other + 1)
         else:
             known = np.array([*categories, *feature.rare], np.float64)
@@ -48,6 +48,9 @@ class TableRules:
         low, high = map(_column, zip(*(each.range or (-LARGEST, LARGEST) for each in features), strict=True))
         self._low = np.maximum(low - _MARGIN * (high - low), -LARGEST)
         self._high = np.minimum(high + _MARGIN * (high - low), LARGEST)
+        for each in schema.inputs:  # without a range, the scaler still shows which numbers are never near zero
+            if each.kind == "value" and not features[each.feature].range and each.center > 3 * abs(each.scale):
+                low[each.feature] = self._low[each.feature] = each.center - 3 * abs(each.scale)
         self._near_zero = np.maximum(low, -high).clip(0, 8) / 2 * self._numeric
         self._fill = _column(
             [self._levels[at].gap if at in self._levels else x.fill or 0 for at, x in enumerate(features)]

@@ -66,6 +66,8 @@ class Reader:
     def __init__(self, file: IO[bytes], wanted: Sequence[str]) -> None:
         if b"\0" in (start := file.read(1024)) and not start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
             raise InvalidInput("this is binary data, not CSV: save it as CSV first", "invalid_csv")
+        if start.lstrip().startswith((b'{"', b'[{"')):
+            raise InvalidInput("this is JSON, not CSV: save it as CSV first", "invalid_csv")
         file.seek(0)
         encoding = _encoding(file)
         file.seek(0)

@@ -114,6 +114,8 @@ class Candidate:
             f"published {self.name} version {version} in {root / self.name / str(version)}"
             + (f": {scores}" * bool(scores))
         )
+        if self.manifest.metrics.get("r2", 1) < 0:
+            say("warning: its squared error on the scored rows is larger than that of their mean (R2 is negative)")
         if pinned := registry.held_back(self.name, store.labels(root / self.name), [version]):
             say(pinned)
         return version

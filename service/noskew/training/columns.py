@@ -1,6 +1,5 @@
 """Works out what one column of a user's table is: numbers, categories, or nothing to learn from."""
 
-import math
 import re
 from collections import Counter
 from dataclasses import dataclass
@@ -11,21 +10,22 @@ import numpy as np
 import pandas as pd
 
 from noskew.errors import NoskewError, shown
-from noskew.preprocessing.cells import number_text
 from noskew.preprocessing.table import LARGEST
 from noskew.schema import category_key
 from noskew.tables import notation
 from noskew.training.sources import Column, Source
 
 RARE = 10  # a level with fewer rows shares the "other" bucket
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DATE = re.compile(
     r"\s*(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](?:\d{4}|\d\d)|\d{4}-\d\d|\d\d?:\d\d(?::\d\d)?"
-    r"|(?:\w+, )?(?:\d\d?[ -][a-z]{3,9}\.?,?[ -]|[a-z]{3,9}\.? \d\d?,? )\d{2,4})(?:[ T,].*)?",
+    r"|(?:\w+, )?(?:\d\d?[ -]MONTH,?[ -]|MONTH \d\d?,? )\d{2,4})(?:[ T,].*)?".replace("MONTH", _MONTH),
     re.IGNORECASE,
 )
 _IDENTIFIER = re.compile(
-    r"(?i:(?:^|[\s_.-])(?:id|uuid|guid|key|index|idx|no|nr)\.?$|^id[\s_.-]|^unnamed|^#$)|[a-z]I[dD]$"
+    r"(?i:(?:^|[\s_.-])(?:id|uuid|guid|key|no|nr)\.?$|^id[\s_.-]|^unnamed|^(?:#|index|idx)$)|[a-z]I[dD]$"
 )
+_WHOLE = re.compile(r"(-?(?:0|[1-9]\d*))\.0*")
 _PADDED = re.compile(r"\s*0\d+\s*")
 
 Kind = Literal["number", "category", "unused"]
@@ -60,6 +60,12 @@ class Reading:
     @property
     def is_numeric(self) -> bool:
         return not self._words.any() and not self.is_padded
+
+    @property
+    def has_codes(self) -> bool:
+        """Would reading its categories as numbers alter or merge some, as with 1.1 and 1.10?"""
+        numbers = self._values[self._numeric]
+        return bool((np.abs(numbers) >= 2**53).any()) or len(set(numbers)) < len(set(self._levels[self._numeric]))
 
     @property
     def is_nearly_numeric(self) -> bool:
@@ -102,8 +108,7 @@ class Reading:
         keys = []
         for cell, parsed, count in zip(self._cells, self._parsed, self._counts.tolist(), strict=True):
             text = cell.strip() if isinstance(cell, str) else repr(cell)
-            if isinstance(parsed, float) and math.isfinite(parsed) and not _PADDED.fullmatch(text):
-                text = number_text(parsed) if notation.PLAIN_NUMBER.fullmatch(text) else text
+            text = whole[1] if (whole := _WHOLE.fullmatch(text)) else text
             keys.append(None if parsed is None else category_key(text))
             spellings.setdefault(category_key(text), Counter())[text] += count
         usual = {key: counted.most_common(1)[0][0] for key, counted in spellings.items()}
@@ -148,8 +153,9 @@ class Reading:
     def _judge_numbers(distinct: np.ndarray, unique: float, named: bool) -> Verdict:
         if len(distinct) < 2 or (distinct != distinct.round()).any():
             return Verdict("number")
-        counted = np.ptp(distinct) < 1.2 * len(distinct)
-        long = distinct.min() >= 1e7 and len(str(int(distinct.min()))) == len(str(int(distinct.max())))
+        are_years = distinct.min() >= 1700 and distinct.max() <= 2100
+        counted = np.ptp(distinct) < 1.2 * len(distinct) and not are_years
+        long = distinct.min() >= 1e8 and len(str(int(distinct.min()))) == len(str(int(distinct.max())))
         if (named and unique > 0.9) or (unique > 0.99 and (counted or long)):
             return Verdict("unused", "it is an identifier or a row number")
         return Verdict("number")

@@ -161,7 +161,7 @@ class _Builder:
             if self.kept and not reading.is_nearly_numeric:
                 raise self.refuse_change("the target holds text now, so the task would change to classification")
             raise NoskewError(f"{reading.strays()}. Mend the file, or pass --task classification")
-        values = reading.numbers() if task == "regression" else reading.categories()
+        values = reading.numbers() if task == "regression" else reading.categories(bool(task) and reading.has_codes)
         if (count := values.nunique()) < 2:
             raise NoskewError(f"the target {shown(reading.name)} is constant: there is nothing to learn")
         if not task:
@@ -172,7 +172,11 @@ class _Builder:
         if task == "classification" and (count > MOST_CLASSES or count > len(values) / 2):
             raise NoskewError(f"the target {shown(reading.name)} has {count:,} different values: too many for classes")
         self.note(f"{reading.name}: the target, for {task} ({reason})")
-        return values, in_order(values) if task == "classification" else []
+        if task == "regression":
+            return values, []
+        if scarce := in_order(values[values.map(values.value_counts()) < 5]):
+            self.note(f"warning: these classes have under 5 rows, and may be typos: {listing(scarce)}")
+        return values, in_order(values)
 
     def verdicts(self) -> dict[int, Verdict]:
         """For each column but the target, in the order that the fields will have."""
@@ -235,7 +239,7 @@ class _Builder:
             was_text = self.kept is not None and any(
                 x.name == reading.name and x.type == "string" for x in self.kept.features
             )
-            values = reading.categories(was_text)
+            values = reading.categories(was_text or reading.has_codes)
             counts = values.value_counts()
             told = [f"{len(counts)} categories ({verdict.reason})"]
             told += (

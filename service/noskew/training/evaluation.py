@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
@@ -76,6 +77,8 @@ def baselines(inputs: Numbers, truth: Numbers, classes: int, fresh: Numbers) -> 
         stop = "auto" if np.unique(truth, return_counts=True)[1].min() > 1 else False  # its split needs two of each
         trees = HistGradientBoostingClassifier(random_state=0, early_stopping=stop)
         models = {"linear": LogisticRegression(max_iter=200), "boosted trees": trees}
+    if classes and np.ptp(truth) == 0:  # a fold that lacks the only row of the other class
+        models = dict.fromkeys(models, DummyClassifier())
     with warnings.catch_warnings(action="ignore"):
         found = {name: model.fit(inputs, truth).predict(fresh) for name, model in models.items()}
     return {name: np.eye(classes)[each] if classes else each[:, None] for name, each in found.items()}

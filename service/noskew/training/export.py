@@ -1,6 +1,7 @@
 """A Keras model as an ONNX graph with no work in it that can be done beforehand."""
 
 import logging
+from typing import Any
 
 import keras
 import numpy as np
@@ -31,13 +32,27 @@ def to_onnx(model: keras.Model) -> bytes:
         inputs, outputs = [frozen.inputs[0].name], [each.name for each in frozen.outputs]
         names = dict(zip([*inputs, *outputs], [INPUT, *OUTPUTS], strict=False))
         graph, _ = tf2onnx.convert.from_graph_def(
-            frozen.graph.as_graph_def(), "noskew", inputs, outputs, opset=17, tensors_to_rename=names
+            frozen.graph.as_graph_def(),
+            "noskew",
+            inputs,
+            outputs,
+            opset=17,
+            tensors_to_rename=names,
+            custom_op_handlers={"Erfc": (_erfc, ["Erfc"])},
         )
         onnx.checker.check_model(graph)
     except Exception as error:  # the converter raises many kinds
-        raise NoskewError(f"export to ONNX failed: {str(error)[:500]}") from None
+        reason = str(error).partition("\n")[0][:300]
+        raise NoskewError(f"export to ONNX failed, as it does for recurrent layers and some others: {reason}") from None
     data: bytes = _tidy(graph).SerializeToString()
     return data
+
+
+def _erfc(graph: Any, node: Any, *_: Any, **__: Any) -> None:
+    """1 - erf(x), which GELU uses and tf2onnx lacks."""
+    one = graph.make_const(f"{node.name}/one", np.array(1, np.float32))
+    node.type = "Sub"
+    graph.replace_inputs(node, [one.output[0], graph.make_node("Erf", node.input).output[0]])
 
 
 def _tidy(model: onnx.ModelProto) -> onnx.ModelProto:

@@ -17,6 +17,7 @@ from noskew.predictor.card import drawn_seven
 from noskew.progress import say
 from noskew.schema import Feature, Image, Input, Interval, Label, PixelScaling
 from noskew.training import evaluation, foreign_model, foreign_scaler, labelled, report, statistics
+from noskew.training.assembly import dense
 from noskew.training.candidate import Candidate
 from noskew.training.dataset import plain
 from noskew.training.foreign_model import Foreign, OutputKind
@@ -50,10 +51,13 @@ def import_model(job: Job, request: Request) -> int:
         raise NoskewError("--digits goes with --pixels; --features and --encoder go with --scaler")
     foreign, encoders = foreign_model.load(Path(request.model)), _encoders(request.encoder)
     labels = _labels(request.classes) if request.classes else []
-    if request.target in encoders:  # the LabelEncoder of the target
-        labels = [plain(label) for label in np.ravel(getattr(encoders.pop(request.target), "classes_", [])).tolist()]
+    of_target = encoders.pop(request.target or "", None)  # its LabelEncoder, or its scaler
+    if hasattr(of_target, "classes_"):
+        labels, of_target = [plain(label) for label in of_target.classes_.tolist()], None
     kind = foreign_model.output_kind(foreign, request.output_kind, bool(labels) or request.digits)
     model = foreign_model.with_served_output(foreign, kind)
+    if of_target is not None:
+        model = _in_own_units(model, of_target, kind)
     width = model.outputs[0].shape[1]
     classes = [] if kind == "regression" else labels or list(range(width))
     if classes and (len(classes) != width or len(set(classes)) != width):
@@ -93,6 +97,14 @@ def _encoders(pairs: list[str]) -> dict[str, Any]:
     if bad := [pair for pair in pairs if "=" not in pair]:
         raise NoskewError(f"--encoder takes COLUMN=FILE, not {shown(bad[0])}")
     return {column: foreign_scaler.unpickle(Path(file)) for column, file in (pair.split("=", 1) for pair in pairs)}
+
+
+def _in_own_units(model: keras.Model, scaler: Any, kind: OutputKind) -> keras.Model:
+    (feature,), inputs = translate(scaler, ["target"])
+    if kind != "regression" or len(inputs) != 1 or feature.categories:
+        raise NoskewError("the target's encoder must be a LabelEncoder or, for a regression, a scaler of one column")
+    x = keras.Input(model.inputs[0].shape[1:])
+    return keras.Model(x, dense(model(x), [[inputs[0].scale]], [inputs[0].center]))
 
 
 def _labels(texts: list[str]) -> list[Label]:

@@ -9,7 +9,7 @@ import pandas as pd
 from noskew.artifact.manifest import Manifest
 from noskew.errors import NoskewError, listing, shown
 from noskew.preprocessing.cells import Cells
-from noskew.schema import Feature, name_key
+from noskew.schema import TEXTUAL, Feature, name_key
 from noskew.training import dataset, sources
 from noskew.training.columns import Reading
 from noskew.training.evaluation import Numbers
@@ -54,14 +54,14 @@ def read(path: Path, manifest: Manifest, target: str | None) -> Labelled:
         pixels = [column(at, False) for at, name in enumerate(names) if at != place and name]
         return Labelled(_pictures(np.column_stack(pixels), manifest), truth, names[place], [])
     columns = {
-        x.name: _spelled(column(at, x.type == "string"), x) for x, at in zip(manifest.features, places, strict=True)
+        x.name: _spelled(column(at, x.type in TEXTUAL), x) for x, at in zip(manifest.features, places, strict=True)
     }
     return Labelled(pd.DataFrame(columns), truth, names[place], [name for name in left if name != names[place]])
 
 
 def _spelled(column: pd.Series, feature: Feature) -> pd.Series:
     """Categories in the encoder's own spelling."""
-    if feature.type != "string" or not feature.categories:
+    if feature.type not in TEXTUAL or not feature.categories:
         return column
     cells, known = Cells(feature), dict(enumerate(feature.categories))
     return column.map(lambda cell: known.get(cells.position(cell), cell), na_action="ignore").astype(object)  # type: ignore[call-overload]

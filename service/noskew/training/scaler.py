@@ -8,10 +8,11 @@ import pandas as pd
 from msgspec.structs import replace
 from sklearn.compose import ColumnTransformer
 from sklearn.impute import MissingIndicator, SimpleImputer
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from noskew.errors import NoskewError, shown
+from noskew.progress import say
 from noskew.schema import Feature, Input, Label
 from noskew.training import statistics
 from noskew.training.columns import RARE
@@ -41,6 +42,7 @@ def fit(data: Dataset, mark_gaps: bool) -> tuple[Any, list[Feature], list[Input]
         scaler = make_pipeline(ColumnTransformer(named, sparse_threshold=0), scaler)
     with warnings.catch_warnings(action="ignore"):
         scaler.fit(rows)
+    _recentre(scaler[-1] if isinstance(scaler, Pipeline) else scaler, rows[numeric])
     features, inputs = translate(scaler, list(frame))
     features = [
         replace(
@@ -52,6 +54,18 @@ def fit(data: Dataset, mark_gaps: bool) -> tuple[Any, list[Feature], list[Input]
         for each in features
     ]
     return scaler, [statistics.described(each, rows[each.name]) for each in features], inputs
+
+
+def _recentre(scaler: StandardScaler, numbers: pd.DataFrame) -> None:
+    """Where a placeholder such as 999999999 drags the mean far off, float32 would lose the usual values' digits."""
+    for at, (name, column) in enumerate(numbers.items()):
+        low, middle, high = column.quantile([0.1, 0.5, 0.9])
+        if abs(scaler.mean_[at] - middle) > 30 * (high - low) > 0:
+            scaler.mean_[at] = middle
+            extreme = column[(column - middle).abs().idxmax()]
+            say(
+                f"warning: {name} has extreme values such as {extreme:.10g}; if they mark gaps, leave those cells empty"
+            )
 
 
 def _encoder(everywhere: pd.Series, training: pd.Series) -> tuple[Any, list[Label]]:

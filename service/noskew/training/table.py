@@ -12,6 +12,7 @@ from noskew.progress import progress, say
 from noskew.training import evaluation, report, scaler
 from noskew.training.candidate import Candidate, score
 from noskew.training.dataset import Dataset
+from noskew.training.evaluation import Numbers
 from noskew.training.job import Job
 from noskew.training.learner import FOLDS, Learner, Network
 from noskew.training.relevance import unexplained
@@ -42,7 +43,15 @@ def train_table(job: Job, data: Dataset, network: Network | None = None, rival: 
     folds = (random.permutation(groups.max() + 1) % FOLDS)[groups]
 
     with progress(f"training {job.name}", 1) as advance:
-        learner = Learner(scaled, len(features) - len(data.categorical), truth, classes, folds, job.seed, advance)
+        learner = Learner(
+            scaled,
+            len(features) - len(data.categorical),
+            truth if classes else _tamed(truth),
+            classes,
+            folds,
+            job.seed,
+            advance,
+        )
         fitted = learner.single(network) if network else learner.blend()
     for note in fitted.notes:
         say(note)
@@ -74,12 +83,24 @@ def train_table(job: Job, data: Dataset, network: Network | None = None, rival: 
         comparison[f"cross-validated {measure}"] = own | evaluation.cross_validated(scaled, truth, classes, folds)
     for title, errors in comparison.items():
         say(f"{title}: " + ", ".join(f"{name} {error:.5g}" for name, error in errors.items()))
+    if min(tested.values()) < 0.8 * tested["network"] - 0.02 * bool(classes):
+        say("warning: a baseline does clearly better than the network on the test rows")
     candidate.update(metrics=evaluation.metrics(test_truth, answers), comparison=comparison)
     shown = rows.copy()
     shown[data.target] = truth
     return candidate.publish(
         job.models, report.page(job.name, candidate.manifest, fitted.curves, (test_truth, answers), shown)
     )
+
+
+def _tamed(truth: Numbers) -> Numbers:
+    """One absurd value would otherwise set the scale of all that is learned."""
+    middle = np.median(truth)
+    reach = 20 * np.quantile(distance := np.abs(truth - middle), 0.98, method="lower") or np.inf
+    if count := (distance > reach).sum():
+        say(f"warning: {count} extreme targets, such as {truth[distance.argmax()]:.10g}, are capped for training")
+    tamed: Numbers = truth.clip(middle - reach, middle + reach)
+    return tamed
 
 
 def _giveaways(data: Dataset) -> list[str]:
@@ -113,6 +134,10 @@ def _compare(live: Predictor, data: Dataset, answers: Answers, measure: str) -> 
     else:
         old = evaluation.error(truth, outputs)
     say(f"test {measure}: this version {new:.5g}, live version {old:.5g}")
+    if old > 5 * new + 0.1 * bool(data.classes):
+        say(
+            "warning: the live version does far worse on these rows; if units have changed, its clients must change too"
+        )
     if new > max(_WORSE * old, old + slack):
         raise NoskewError(
             f"not published: its test {measure} of {new:.5g} is over 20% worse than the {old:.5g} of live version "

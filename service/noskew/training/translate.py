@@ -15,6 +15,7 @@ from noskew.errors import NoskewError, shown
 from noskew.schema import Feature, Input, Label
 from noskew.training.dataset import plain
 
+_TYPES = {str: "string", float: "number", int: "integer", bool: "boolean"}  # of mixed levels, the first counts
 GAP_LEVEL = ""  # what a text category's gaps are filled with, to be a level of their own
 
 
@@ -29,8 +30,7 @@ def _unsupported(step: Any, why: str = "") -> NoskewError:
 
 
 def _label(value: Any) -> Label:
-    value = value.item() if isinstance(value, np.generic) else value
-    return str(value) if isinstance(value, bool) else plain(value)
+    return plain(value.item() if isinstance(value, np.generic) else value)
 
 
 class _Translation:
@@ -124,14 +124,8 @@ class _Translation:
                 raise _unsupported(
                     step, f"of how it treats the gaps or rare levels of {shown(self.features[column.feature].name)}"
                 )
-            known = [*categories, *rare]
-            kind = (
-                "integer"
-                if all(type(x) is int for x in known)
-                else "string"
-                if any(type(x) is str for x in known)
-                else "number"
-            )
+            kinds = {type(level) for level in (*categories, *rare)}
+            kind = next((name for each, name in _TYPES.items() if each in kinds), "string")
             fill = fill if fill in categories else None
             self._change(
                 column,
