@@ -50,8 +50,8 @@ def find(ink: Ink) -> Digit:
     top, left, bottom, right = max(box[0] - 1, 0), max(box[1] - 1, 0), box[2] + 1, box[3] + 1
     mask = found.mask(chosen)[top:bottom, left:right]
     crop = (strength[top:bottom, left:right] * widen(mask.astype(np.float32), 1)).clip(0, 1)
-    doubts = _other_marks(found, main, chosen, area) or _odd_shape(mask, width)
     is_speck = max(mask.shape) - 2 < _SMALLEST or found.sizes[chosen].max() < 2.6 * width < len(strength) / 4
+    doubts = [] if is_speck else _other_marks(found, main, chosen, area) or _odd_shape(mask, width)
     return Digit(frame(_thickened(crop)), box, doubts, bool(is_speck))
 
 

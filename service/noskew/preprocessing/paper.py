@@ -45,7 +45,7 @@ def lift(colours: NDArray[np.uint8]) -> Ink:
     ninths = np.lib.stride_tricks.sliding_window_view(ink[::2, ::2], (rows, columns))[::rows, ::columns]
     lowers, middles = np.quantile(ninths, [0.05, 0.3], axis=(2, 3)).reshape(2, -1)
     middle, noise = (
-        float(each.min() if even else max(np.median(each), each.clip(max=cap).max()))
+        float(min(each.min(), cap) if even else max(np.median(each), each.clip(max=cap).max()))
         for each, cap in ((middles, _COARSEST), (1.2 * (middles - lowers), _COARSEST / 4))
     )
     return Ink(_unruled((ink - np.float32(middle)).clip(0), noise), noise, solid)
@@ -63,7 +63,8 @@ def _survey(gray: Plane, low: float, high: float, tiny: bool) -> tuple[float, bo
     even = edge[-1 - len(edge) // 50] - edge[len(edge) // 50] <= 0.08 * span
     dark = paper - low > high - paper
     if even or min(paper - low, high - paper) < 0.04 * span:
-        if not _is_sheet((gray < (paper + low) / 2) if dark else (gray > (paper + high) / 2)):
+        shape = (gray < (paper + low) / 2) if dark else (gray > (paper + high) / 2)
+        if (even and shape.any(axis=1).mean() > 0.95) or not _is_sheet(shape):
             return paper, dark, bool(even)
         if even:  # what surrounds the sheet is a desk
             return low if dark else high, not dark, False
@@ -73,7 +74,7 @@ def _survey(gray: Plane, low: float, high: float, tiny: bool) -> tuple[float, bo
 def _is_cropped(gray: Plane, low: float, high: float) -> bool:
     """Is this a clean drawing that is cut so close that its strokes reach the sides?"""
     span = high - low
-    top, bottom, left, right = (np.ptp(side) > 0.3 * span for side in (gray[0], gray[-1], gray[:, 0], gray[:, -1]))
+    top, bottom, left, right = (np.ptp(side) > 0.3 * span for side in (gray[:3], gray[-3:], gray[:, :3], gray[:, -3:]))
     between = float((np.abs(gray[::2, ::2] - (low + high) / 2) < 0.38 * span).mean())
     if top and bottom and left and right and between < 0.12:
         return True
@@ -125,7 +126,7 @@ def _unruled(ink: Plane, noise: float) -> Plane:
     # One or two lines as dark as the rest may be the strokes of a digit that fills the picture.
     if count + count_down == 0 or (count + count_down < 3 and lines.max() > 0.7 * peak):
         return ink
-    bands = close(-lines, max(ink.shape) // 50 + 2) < 0
+    bands = close(np.pad(-lines, 1), max(ink.shape) // 50 + 2) < 0
     if np.count_nonzero(bands) > 0.25 * np.count_nonzero(lines) and lines.max() > 0.7 * peak:  # too wide to be ruling
         return ink
     left = (ink - 1.15 * widen(lines, 1)).clip(0)

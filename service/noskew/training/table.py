@@ -18,7 +18,7 @@ from noskew.training.learner import FOLDS, Learner, Network
 from noskew.training.relevance import unexplained
 
 _WORSE = 1.2  # than the live version, beyond which a retrain is not published
-_GIVES_AWAY = 0.04
+_GIVES_AWAY = 0.04  # the share left unexplained
 _CROSS_VALIDATED_ROWS = 2000  # up to which the test rows alone are too few to compare models on
 
 
