@@ -53,7 +53,7 @@ def _template(match: re.Match[str]) -> str:
 class Gateway:
     def __init__(self, service: Service, others: ASGIApp) -> None:
         self._service, self._others, self._traffic = service, others, service.traffic
-        self._capacity = Capacity(service.settings)
+        self._capacity = Capacity(service.settings, service.connections)
         self._key = service.settings.api_key.encode()
         self._access_log = service.settings.access_log
         self._ids = map((os.urandom(6).hex().encode() + b"-%x").__mod__, itertools.count(1))

@@ -29,6 +29,7 @@ class Service:
         self.scorers: dict[Predictor, Scorer] = {}
         self.on_change: Callable[[], None] = lambda: None
         self.requests: Sized = ()  # those that have begun and are not answered yet
+        self.connections: set[Any] = set()
         self.draining = False
         self._announced: dict[str, int] = {}
         self._failures: dict[str, int] = {}  # written by the registry's thread
