@@ -14,7 +14,7 @@ _LINGER = 2.0
 
 
 class _Corked:
-    """A transport that sends a 200's head and body together, which saves a fifth of a small request's time."""
+    """A transport that sends a 200's head and body together, which saves a system call."""
 
     def __init__(self, transport: asyncio.Transport) -> None:
         self._transport, self.is_closing, self.head = transport, transport.is_closing, b""
@@ -59,9 +59,9 @@ class Protocol(HttpToolsProtocol):
         self._fed += len(data)
         super().data_received(data)
         if self._fed > self.settings.max_header_bytes and self.scope is not None:
-            self._check_head(len(data))
+            self._check_head()
 
-    def _check_head(self, fresh: int) -> None:
+    def _check_head(self) -> None:
         """An unfinished header line is inside the parser, so is known only by the bytes that it was fed."""
         limit = self.settings.max_header_bytes
         size = len(self.url) + sum([len(name) + len(value) + 4 for name, value in self.headers])

@@ -78,7 +78,7 @@ class Sheet:
         return Block(Batch(values), list(map(writer.line, self._reader.rows(block).cells)))
 
     def _all_numbers(self, lines: list[str]) -> Values | None:
-        """Lines of nothing but numbers are JSON arrays once bracketed, and simdjson reads those seven times faster."""
+        """Lines of nothing but numbers are JSON arrays once bracketed, and simdjson reads those fastest."""
         if not self._records.takes_numbers((len(self._places),)) or not _ONLY_NUMBERS.fullmatch(lines[0]):
             return None
         text, delimiter = "],[".join(lines), self._reader.delimiter

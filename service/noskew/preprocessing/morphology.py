@@ -1,4 +1,4 @@
-"""The few image operations that finding ink needs. SciPy has them, and would add 140 MB to the server."""
+"""The few image operations that finding ink needs. SciPy has them, and is too large for the serving install."""
 
 from dataclasses import dataclass
 
