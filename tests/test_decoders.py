@@ -13,7 +13,8 @@ from hypothesis import strategies as st
 from noskew import registry
 from noskew.errors import InvalidInput, NoskewError
 from noskew.http import inference, jsontext, native, tfserving
-from noskew.http.body import Capacity, Lease
+from noskew.http.body import Lease
+from noskew.http.capacity import Capacity
 from noskew.http.scoring import Request, Scorer
 from noskew.http.settings import Settings
 from noskew.http.traffic import Traffic
@@ -96,9 +97,7 @@ def test_fast_and_careful_replies_agree(models, seven, name, kind):
         if found := endpoint.quick(body, {}):
             accepted.append(body)
             careful = await outcome(endpoint.careful(Request(body, {}, lease)))
-            assert await outcome(endpoint.scorer.at_once(*found, lease)) == careful
-            if len(found[0]) == endpoint.scorer.row_bytes:
-                assert await outcome(endpoint.scorer.merge(*found)) == careful
+            assert await outcome(endpoint.scorer.merge(*found, lease)) == careful
 
     @settings(max_examples=300)
     @given(damaged([json.dumps(body, ensure_ascii=False) for body in bodies(record, kind)]))

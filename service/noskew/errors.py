@@ -1,9 +1,8 @@
 """What can be wrong, in terms that know nothing of HTTP."""
 
-import heapq
 import reprlib
 from collections.abc import Iterable, Sequence
-from itertools import islice, repeat
+from operator import itemgetter
 from typing import NamedTuple, TypedDict
 
 MAX_ERRORS = 20
@@ -31,12 +30,13 @@ class Entry(TypedDict):
 
 def entries(findings: Sequence[Finding], limit: int, omitted: int = 0) -> list[Entry]:
     """One entry per row and finding, in row order. A last entry counts those past the limit."""
-    pairs = heapq.merge(*(zip(each.rows or [-1], repeat(at)) for at, each in enumerate(findings)))
-    listed = [
-        Entry(row=None if row < 0 else row, field=each.field, code=each.code, message=each.message)
-        for row, each in ((row, findings[at]) for row, at in islice(pairs, limit))
+    pairs = [(row, each) for each in findings for row in each.rows[:limit] or [-1]]
+    pairs.sort(key=itemgetter(0))
+    listed: list[Entry] = [
+        {"row": None if row < 0 else row, "field": name, "code": code, "message": message}
+        for row, (_, name, code, message) in pairs[:limit]
     ]
-    if more := sum(len(each.rows) or 1 for each in findings) - len(listed) + omitted:
+    if more := sum([len(each.rows) or 1 for each in findings]) - len(listed) + omitted:
         listed.append(Entry(row=None, field=None, code="more", message=f"{more} more are not listed"))
     return listed
 

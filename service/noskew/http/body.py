@@ -1,39 +1,19 @@
-"""Receives a request's body within the limits, and shares a worker's memory and time among requests."""
+"""Receives a request's body within the limits, and accounts for the memory that it holds."""
 
-import asyncio
 import zlib
-from collections.abc import Sized
 
 from starlette.requests import ClientDisconnect
 from starlette.types import Receive
 
 from noskew.errors import InvalidInput, TooLarge, shown
+from noskew.http.capacity import Capacity
 from noskew.http.failures import Refusal, busy
-from noskew.http.settings import Settings
 
 SMALL = 1 << 13  # a body up to this size is handled at once
 _COPIES = 3  # a body, its values, and what is made on the way between them
-_TURNS = 8
 _INFLATE_STEP = 1 << 20
 
 Bytes = bytes | bytearray
-
-
-class Capacity:
-    """What one worker has to give."""
-
-    def __init__(self, settings: Settings, connections: Sized = ()) -> None:
-        self.settings, self._connections, self._known = settings, connections, 0
-        self.free = settings.max_inflight_bytes
-        self._turn = asyncio.Lock()
-
-    async def pace(self) -> None:
-        """Call before each slice of heavy work. The loop turns between any two, and so answers light requests."""
-        async with self._turn:
-            # The loop accepts one connection a turn, so while clients come and go it gets several.
-            known, self._known = self._known, len(self._connections)
-            for _ in range(1 if known == self._known else _TURNS):
-                await asyncio.sleep(0)
 
 
 class Lease:

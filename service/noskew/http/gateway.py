@@ -4,6 +4,7 @@ Those routes are answered here, because FastAPI's work per request costs three t
 All others go on to FastAPI.
 """
 
+import asyncio
 import hmac
 import itertools
 import logging
@@ -17,7 +18,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from noskew.errors import NoskewError, NotFound
 from noskew.http import inference, native, tfserving
-from noskew.http.body import SMALL, Bytes, Capacity, Lease
+from noskew.http.body import SMALL, Bytes, Lease
+from noskew.http.capacity import Capacity
 from noskew.http.failures import Refusal, Reply, busy, failure
 from noskew.http.scoring import Endpoint, Request
 from noskew.http.service import Service
@@ -96,10 +98,8 @@ class Gateway:
                     await self._capacity.pace()
                 if len(body) > _QUICK or not (quick := endpoint.quick(bytes(body), headers)):
                     reply = await endpoint.careful(Request(body, headers, lease))
-                elif len(quick[0]) == endpoint.scorer.row_bytes and len(self._service.requests) > 1:
-                    reply = await endpoint.scorer.merge(*quick)
                 else:
-                    reply = await endpoint.scorer.at_once(*quick, lease)
+                    reply = await endpoint.scorer.merge(*quick, lease)
             except NoskewError as error:
                 reply = failure(error, path, native.is_one_record(body))
             except MemoryError:  # under a cap that is lower than the budget allows for
@@ -163,6 +163,7 @@ class Gateway:
                 message["headers"] = [*message["headers"], *extra]
             await send(message)
 
+        await asyncio.sleep(0)  # which gives the request a task, as FastAPI needs
         await self._others(scope, receive, marked)
         return status
 

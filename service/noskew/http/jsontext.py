@@ -13,7 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from noskew.errors import InvalidInput, TooLarge, shown
-from noskew.http.body import SMALL, Bytes, Capacity, Lease
+from noskew.http.body import SMALL, Bytes, Lease
+from noskew.http.capacity import Capacity
 from noskew.http.settings import Settings
 from noskew.preprocessing.records import Repeated
 

@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol, RequestResponseCycle
 
+from noskew.http import eager
 from noskew.http.failures import Refusal, failure
 from noskew.http.settings import Settings
 
@@ -38,7 +39,8 @@ class Protocol(HttpToolsProtocol):
 
     settings: ClassVar[Settings]
     _fed = 0  # bytes since the last reply
-    _refused = False
+    _refused = _parsing = False
+    _fresh: RequestResponseCycle | None = None  # parsed, and not started yet
     _phase: tuple[Any, ...] = ()
     _since = 0.0
 
@@ -47,8 +49,17 @@ class Protocol(HttpToolsProtocol):
         self._corked: Any = _Corked(transport)
 
     def _start_asgi_task(self, cycle: RequestResponseCycle, app: Any) -> None:
+        """While bytes are being parsed, wait for their end: the body may be among them."""
         cycle.transport = self._corked
-        super()._start_asgi_task(cycle, app)
+        if self._parsing:
+            self._fresh = cycle
+        else:
+            self._adopt(cycle.run_asgi(app))
+
+    def _adopt(self, work: eager.Work) -> None:
+        task = self.loop.create_task(work)
+        task.add_done_callback(self.tasks.discard)
+        self.tasks.add(task)
 
     def _in_head(self) -> bool:
         return self.scope is not None and (self.cycle is None or self.cycle.scope is not self.scope)
@@ -57,9 +68,17 @@ class Protocol(HttpToolsProtocol):
         if self._refused:
             return
         self._fed += len(data)
+        self._parsing = True
         super().data_received(data)
+        cycle, self._fresh, self._parsing = self._fresh, None, False
         if self._fed > self.settings.max_header_bytes and self.scope is not None:
             self._check_head()
+        if cycle is None:
+            return
+        if cycle.more_body:
+            self._adopt(cycle.run_asgi(self.app))
+        else:
+            eager.run(cycle.run_asgi(self.app), self._adopt)
 
     def _check_head(self) -> None:
         """An unfinished header line is inside the parser, so is known only by the bytes that it was fed."""

@@ -36,7 +36,7 @@ class QuickRows:
         return None
 
     def many(self, text: bytes) -> Packed | None:
-        if b"{" in text[:64]:
+        if text.find(b"{", 0, 64) >= 0:
             try:
                 pictures = self._pictures(text)
             except _DEFER:
@@ -85,7 +85,7 @@ class QuickRecords(QuickRows):
 
     def many(self, text: bytes) -> Packed | None:
         try:
-            if b"{" in text[:64]:
+            if text.find(b"{", 0, 64) >= 0:
                 rows = list(map(astuple, self._list(text)))
                 if not self._named or text.count(b":") != self._width * len(rows):
                     return None

@@ -9,11 +9,12 @@ import numpy as np
 
 from noskew.errors import MAX_WARNINGS, Entry, Finding, InvalidInput, TooLarge, entries
 from noskew.http.body import Bytes, Lease
+from noskew.http.eager import Line
 from noskew.http.failures import Reply
 from noskew.http.quick import Packed
 from noskew.http.rows import ROWS_AT_ONCE, Rows, check_rows
 from noskew.http.traffic import Traffic
-from noskew.predictor.answers import Answers, Part, of_row
+from noskew.predictor.answers import Answers, Part, within
 from noskew.predictor.drift import Recent
 from noskew.predictor.predictor import Predictor
 from noskew.preprocessing.batch import Batch
@@ -22,6 +23,7 @@ from noskew.preprocessing.records import EMPTY
 T = TypeVar("T")
 _THREADS = ThreadPoolExecutor(3, "noskew-work")  # for work that lets go of the GIL
 _REPLY_COPIES = 3
+_MOST_MERGED = 1 << 17  # values, past which a turn takes no further request
 
 
 class Form(NamedTuple):
@@ -41,17 +43,27 @@ async def in_thread(work: Callable[..., T], *arguments: Any) -> T:
     return await asyncio.get_running_loop().run_in_executor(_THREADS, work, *arguments)
 
 
+class _Turn(Line):
+    """The rows of one turn of the loop, and the requests that wait for them."""
+
+    outcome: Answers | Exception
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.values: list[Packed] = []
+        self.rows = 0
+
+
 class Scorer:
     """One version of one model, in one worker."""
 
     def __init__(self, predictor: Predictor, traffic: Traffic) -> None:
         self.predictor, self._traffic = predictor, traffic
         self.rows = Rows(predictor.reader)
-        self.row_bytes = 8 * self.rows.width
+        self._row_bytes, self._most_merged = 8 * self.rows.width, _MOST_MERGED // self.rows.width
         self.recent = Recent(len(predictor.manifest.features))
         self._loop = asyncio.get_running_loop()
-        self._waiting: list[tuple[Form, asyncio.Future[Reply]]] = []
-        self._values: list[Packed] = []
+        self._turn: _Turn | None = None
 
     def predict(self, batch: Batch) -> Answers:
         """Each row stands or falls by itself."""
@@ -75,40 +87,44 @@ class Scorer:
             count = len(set(warning.rows) - refused if refused else warning.rows)
             self._traffic.count("warnings", self.predictor.name, warning.code, count)
 
-    def merge(self, row: Packed, form: Form) -> asyncio.Future[Reply]:
-        """Answer one row together with the others of this turn of the loop. No timer is waited on."""
-        if not self._waiting:
-            self._loop.call_soon(self._flush)
-        future: asyncio.Future[Reply] = self._loop.create_future()
-        self._waiting.append((form, future))
-        self._values.append(row)
-        return future
+    async def merge(self, packed: Packed, form: Form, lease: Lease) -> Reply:
+        """Answer a request together with the others of this turn of the loop. No timer is waited on."""
+        count = len(packed) // self._row_bytes
+        if count > 1:
+            if count > ROWS_AT_ONCE:
+                return await self.in_slices(self.rows.sliced(self.rows.unpack(packed)), form, lease)
+            check_rows(count, lease)
+        if (turn := self._turn) is None or turn.rows > self._most_merged:
+            turn = self._turn = _Turn()
+            self._loop.call_soon(self._flush, turn)
+        start = turn.rows
+        turn.rows += count
+        turn.values.append(packed)
+        await turn
+        if isinstance(answers := turn.outcome, Exception):
+            raise answers
+        if turn.rows == len(turn.values) and not answers.errors:  # single rows, whose replies are written at one go
+            texts: Sequence[bytes] = answers.rows(form.parts)[start]
+            warnings = within(answers.warnings, start, 1) if answers.warnings else None
+        else:
+            own = answers.section(start, count).checked()
+            if answers.errors:
+                self._count(own)
+            texts, warnings = [part.whole(own) for part in form.parts], own.warnings
+        return form.finish(texts, count, entries(warnings, MAX_WARNINGS) if warnings else [])
 
-    def _flush(self) -> None:
-        waiting, values, self._waiting, self._values = self._waiting, self._values, [], []
+    def _flush(self, turn: _Turn) -> None:
+        if turn is self._turn:
+            self._turn = None
         try:
-            answers = self.predict(self.rows.unpack(b"".join(values)))
-            for row, (form, future) in enumerate(waiting):
-                if future.done():
-                    continue
-                if answers.errors and (errors := of_row(answers.errors, row)):
-                    future.set_exception(InvalidInput(errors))
-                else:
-                    warnings = entries(of_row(answers.warnings, row), MAX_WARNINGS) if answers.warnings else []
-                    future.set_result(form.finish(answers.rows(form.parts)[row], 1, warnings))
+            values = turn.values[0] if len(turn.values) == 1 else b"".join(turn.values)
+            turn.outcome = answers = self.predictor.predict(self.rows.unpack(values))
+            if not answers.errors:  # or else each request that stands counts its own rows
+                self._loop.call_soon(self._count, answers)
         except Exception as error:  # a fault of ours, which each request is to report rather than hang
-            for _, future in waiting:
-                if not future.done():
-                    future.set_exception(error)
-
-    async def at_once(self, packed: Packed, form: Form, lease: Lease) -> Reply:
-        batch = self.rows.unpack(packed)
-        if len(batch.values) > ROWS_AT_ONCE:
-            return await self.in_slices(self.rows.sliced(batch), form, lease)
-        check_rows(len(batch.values), lease)
-        answers = self.answer(batch)
-        warnings = entries(answers.warnings, MAX_WARNINGS) if answers.warnings else []
-        return form.finish([part.whole(answers) for part in form.parts], len(batch.values), warnings)
+            turn.outcome = error
+        while turn.waiters:
+            turn.release()
 
     async def decoded(self, batches: AsyncIterator[Batch], lease: Lease) -> AsyncIterator[tuple[int, Batch]]:
         """Each batch with its image files decoded, and the number of rows before it."""

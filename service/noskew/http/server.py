@@ -44,7 +44,6 @@ class _Server(uvicorn.Server):
         )
         super().__init__(config)
         self.server_state.connections = service.connections
-        service.requests = self.server_state.tasks
         self._service, self._channel, self._parent = service, channel, os.getppid()
         self._chores: set[asyncio.Task[object]] = set()
 

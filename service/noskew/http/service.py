@@ -3,7 +3,7 @@
 import asyncio
 import gc
 import logging
-from collections.abc import Callable, Sized
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +28,6 @@ class Service:
         self.registry = Registry(root, threads, self._failed)
         self.scorers: dict[Predictor, Scorer] = {}
         self.on_change: Callable[[], None] = lambda: None
-        self.requests: Sized = ()  # those that have begun and are not answered yet
         self.connections: set[Any] = set()
         self.draining = False
         self._announced: dict[str, int] = {}

@@ -39,6 +39,15 @@ class Answers:
             raise InvalidInput([error.moved(rows_before) for error in self.errors])
         return self
 
+    def section(self, start: int, count: int) -> "Answers":
+        """Some of the rows, as if those had come alone."""
+        if count == len(self.outputs):
+            return self
+        rows = slice(start, start + count)
+        intervals = None if self.intervals is None else self.intervals[rows]
+        errors, warnings = within(self.errors, start, count), within(self.warnings, start, count)
+        return Answers(self.outputs[rows], intervals, self.labels, self.observed[rows], errors, warnings)
+
     def refused(self) -> set[int]:
         return {row for error in self.errors for row in error.rows}
 
@@ -53,12 +62,12 @@ class Answers:
         return split
 
 
-def of_row(findings: list[Finding], row: int) -> list[Finding]:
-    """The findings of one row, as if it had come alone."""
+def within(findings: list[Finding], start: int, count: int) -> list[Finding]:
+    """The findings of some rows, as if those had come alone."""
     return [
-        each._replace(rows=[0])
-        for each in findings
-        if (at := bisect_left(each.rows, row)) < len(each.rows) and each.rows[at] == row
+        Finding([row - start for row in rows[first:last]], name, code, message)
+        for rows, name, code, message in findings
+        if (first := bisect_left(rows, start)) < (last := bisect_left(rows, start + count, first))
     ]
 
 

@@ -1,5 +1,6 @@
 """The rules on a table's values, and the scaling fitted in training, over whole arrays."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -34,8 +35,8 @@ class _Levels:
         return self._positions[at], self._known[at] == column
 
 
-def _column(values: Any, dtype: type = np.float64) -> NDArray[Any]:
-    return np.array(values, dtype).reshape(-1, 1)
+def _column(values: Any) -> Values:
+    return np.array(values, np.float64).reshape(-1, 1)
 
 
 class TableRules:
@@ -44,17 +45,15 @@ class TableRules:
     def __init__(self, schema: Schema) -> None:
         self._features = features = schema.features
         self._levels = {at: _Levels(each) for at, each in enumerate(features) if each.categories is not None}
-        self._numeric = _column([each.categories is None for each in features], np.bool_)
+        self._numeric = np.array([each.categories is None for each in features])
         low, high = map(_column, zip(*(each.range or (-LARGEST, LARGEST) for each in features), strict=True))
         self._low = np.maximum(low - _MARGIN * (high - low), -LARGEST)
         self._high = np.minimum(high + _MARGIN * (high - low), LARGEST)
         for each in schema.inputs:  # without a range, the scaler still shows which numbers are never near zero
             if each.kind == "value" and not features[each.feature].range and each.center > 3 * abs(each.scale):
                 low[each.feature] = self._low[each.feature] = each.center - 3 * abs(each.scale)
-        self._near_zero = np.maximum(low, -high).clip(0, 8) / 2 * self._numeric
-        self._fill = _column(
-            [self._levels[at].gap if at in self._levels else x.fill or 0 for at, x in enumerate(features)]
-        )
+        self._near_zero = (np.maximum(low, -high).ravel().clip(0, 8) / 2 * self._numeric).tolist()
+        self._fill = [self._levels[at].gap if at in self._levels else x.fill or 0 for at, x in enumerate(features)]
         inputs = schema.inputs
         self._center, self._scale = _column([each.center for each in inputs]), _column([each.scale for each in inputs])
         self._source = np.array([each.feature for each in inputs])
@@ -72,67 +71,64 @@ class TableRules:
         for at, levels in self._levels.items():
             coded[at], usual[at] = levels.find(coded[at])
         if np.count_nonzero(usual) == usual.size:
-            return Prepared(self._scaled(coded, coded), coded.T, [], [])
+            return Prepared(self._scaled(coded), coded.T, [], [])
 
-        rows = np.logical_not(usual.all(axis=0)).nonzero()[0]
-        raw, odd, mended = values[rows].T, ~usual[:, rows], coded[:, rows]
         errors: list[Finding] = []
         warnings: list[Finding] = []
-        for at in odd.any(axis=1).nonzero()[0].tolist():
-            self._inspect(at, rows, raw[at], odd[at], mended[at], errors, warnings)
-        # All numbers near zero, and several of them nearer to zero than to their range
-        size = np.abs(raw)
-        if (several := (odd & (size < self._near_zero)).sum(axis=0) >= 2).any():
+        small, gappy = [], []
+        for at, all_usual in enumerate(np.logical_and.reduce(usual, 1).tolist()):
+            if not all_usual:
+                rows = np.logical_not(usual[at]).nonzero()[0]
+                if self._near_zero[at]:
+                    small.append(rows[np.abs(values[rows, at]) < self._near_zero[at]])
+                if self._inspect(at, rows, values[rows, at], coded[at], errors, warnings):
+                    gappy.append(at)
+        if len(small) > 1 and len(rows := (np.bincount(np.concatenate(small)) > 1).nonzero()[0]):
+            # Several numbers are nearer to zero than to their range. Are all of them near zero?
             message = "these values look standardised already; send raw values, the server scales them"
-            note(errors, rows[several & ~((size > 12) & self._numeric).any(axis=0)], None, "already_scaled", message)
-        coded[:, rows], filled, gaps = mended, coded, np.isnan(mended)
-        if gaps.any():
-            filled = coded.copy()
-            filled[:, rows] = np.where(gaps, self._fill, mended)
+            note(errors, rows[~(np.abs(values[rows][:, self._numeric]) > 12).any(1)], None, "already_scaled", message)
         with np.errstate(over="ignore"):
-            return Prepared(self._scaled(coded, filled), coded.T, errors, warnings)
+            return Prepared(self._scaled(coded, gappy), coded.T, errors, warnings)
 
     def _inspect(
         self,
         at: int,
         rows: NDArray[np.intp],
         raw: Values,
-        odd: NDArray[np.bool_],
         coded: Values,
         errors: list[Finding],
         warnings: list[Finding],
-    ) -> None:
-        """Say what is unusual in some rows of one column, and leave only gaps and usable values in `coded`."""
+    ) -> bool:
+        """Say what is unusual in some rows of one column, and whether that leaves gaps among its `coded` values."""
         feature, name = self._features[at], self._features[at].name
-        if not (usable := np.abs(raw) <= LARGEST).all():
-            gaps, odd = np.isnan(raw), odd & usable
-            coded[~usable] = GAP
+        usable = np.abs(raw) <= LARGEST
+        if gappy := np.count_nonzero(usable) < len(usable):
+            gaps = np.isnan(raw)
+            coded[rows[~usable]] = GAP
             note(errors, rows[~usable & ~gaps], name, "not_a_number", "must be a finite number that fits float32")
             if not feature.nullable:
                 note(errors, rows[gaps], name, "missing_value", "needs a value: it had no gaps in training")
             elif feature.fill is not None:
-                note(
-                    warnings,
-                    rows[gaps],
-                    name,
-                    "imputed",
-                    f"was empty, and was filled with {feature.fill} as in training",
-                )
+                message = f"was empty, and was filled with {feature.fill} as in training"
+                note(warnings, rows[gaps], name, "imputed", message)
+            rows = rows[usable]
         if at in self._levels:
-            coded[odd] = self._levels[at].other
+            coded[rows] = self._levels[at].other
             if feature.rare:
-                note(
-                    warnings, rows[odd], name, "unseen_category", "was not seen in training, and counts as a rare level"
-                )
-            elif odd.any():
+                note(warnings, rows, name, "unseen_category", "was not seen in training, and counts as a rare level")
+            elif len(rows):
                 message = f"is not a known category; use one of {listing(feature.categories or [], 60)}"
-                note(errors, rows[odd], name, "unknown_category", message)
+                note(errors, rows, name, "unknown_category", message)
         elif feature.range:
             low, high = feature.range
-            note(warnings, rows[odd], name, "out_of_range", f"is outside the training range, {low:.10g} to {high:.10g}")
+            note(warnings, rows, name, "out_of_range", f"is outside the training range, {low:.10g} to {high:.10g}")
+        return bool(gappy)
 
-    def _scaled(self, coded: Values, filled: Values) -> Tensor:
-        """As scikit-learn does it: in float64, and float32 last."""
+    def _scaled(self, coded: Values, gappy: Sequence[int] = ()) -> Tensor:
+        """As scikit-learn does it: in float64, and float32 last. `gappy` lists the features that have gaps."""
+        filled = coded.copy() if gappy else coded
+        for at in gappy:
+            filled[at, np.isnan(coded[at])] = self._fill[at]
         if self._direct:
             scaled = filled - self._center
         else:
