@@ -51,6 +51,7 @@ TOKENS = [
     '"area":1,',
     "\ufeff",
     '"data":[],',
+    "-7e307",
 ]
 
 
@@ -69,43 +70,107 @@ def damaged(draw, texts, tokens=TOKENS):
 def bodies(record, kind):
     row = record["pixels"] if "pixels" in record else list(record.values())
     many = 2 if "pixels" in record else 30
-    batches = [[record], [record] * 3, [row], [row] * many] + (
-        [[np.reshape(row, (28, 28, 1)).tolist()]] if many == 2 else []
-    )
+    batches = [[record], [record] * 3, [row], [row] * many]
+    columns = [{key: [value] * 2 for key, value in record.items()}]
+    if "pixels" in record:
+        batches.append([np.reshape(row, (28, 28, 1)).tolist()])
+    else:
+        gappy = "horsepower" if "horsepower" in record else "age"
+        batches.append([row, list((record | {gappy: None}).values())] * 15)
+        columns.append(dict(reversed((columns[0] | {gappy: [None, 9]}).items())))
+        columns.append({key: [value] if isinstance(value, str) else [[value]] for key, value in record.items()})
     if kind is inference.Infer:
         tensor = {"name": "x", "shape": [2, len(row)], "datatype": "FP32"}
-        return [{"id": "a", "inputs": [tensor | {"data": data}]} for data in (row * 2, [row] * 2)]
-    return (
-        [record, *batches] if kind is native.Predict else [{key: x} for x in batches for key in ("instances", "inputs")]
-    )
+        return [{"id": "a", "inputs": [tensor | {"data": data}]} for data in (row * 2, [row] * 2)] + [
+            {"inputs": [{"name": k, "data": x, "shape": np.shape(x), "datatype": "FP64"} for k, x in each.items()]}
+            for each in columns
+        ]
+    if kind is native.Predict:
+        return [record, *batches]
+    return [{key: x} for x in batches for key in ("instances", "inputs")] + [{"inputs": x} for x in columns]
+
+
+async def outcome(reply):
+    try:
+        return await reply
+    except NoskewError as error:
+        return sorted((each["row"], each["field"], each["code"]) for each in error.entries)
+
+
+async def is_quick(predictor, kind, body, headers):
+    """Whether the fast decoder takes the body; if it does, its reply must be the careful one's."""
+    endpoint, lease = kind(Scorer(predictor, Traffic())), Lease(Capacity(Settings()))
+    if found := endpoint.quick(body, headers):
+        careful = await outcome(endpoint.careful(Request(body, headers, lease)))
+        assert await outcome(endpoint.scorer.merge(*found, lease)) == careful
+    return bool(found)
 
 
 @pytest.mark.parametrize("kind", [native.Predict, tfserving.Predict, inference.Infer])
 @pytest.mark.parametrize("name", ["auto-mpg", "homes", "digits"])
 def test_fast_and_careful_replies_agree(models, seven, name, kind):
     record = {"auto-mpg": MPG, "homes": HOME, "digits": {"pixels": seven.ravel().tolist()}}[name]
-    predictor, accepted = registry.load(models, name, 1), []
+    predictor = registry.load(models, name, 1)
+    texts = [json.dumps(body, ensure_ascii=False) for body in bodies(record, kind)]
 
-    async def outcome(reply):
-        try:
-            return await reply
-        except NoskewError as error:
-            return sorted((each["row"], each["field"], each["code"]) for each in error.entries)
-
-    async def compare(body):
-        endpoint, lease = kind(Scorer(predictor, Traffic())), Lease(Capacity(Settings()))
-        if found := endpoint.quick(body, {}):
-            accepted.append(body)
-            careful = await outcome(endpoint.careful(Request(body, {}, lease)))
-            assert await outcome(endpoint.scorer.merge(*found, lease)) == careful
-
-    @settings(max_examples=300)
-    @given(damaged([json.dumps(body, ensure_ascii=False) for body in bodies(record, kind)]))
+    @settings(max_examples=500)
+    @given(damaged(texts))
     def check(text):
-        asyncio.run(compare(text.encode()))
+        asyncio.run(is_quick(predictor, kind, text.encode(), {}))
 
     check()
-    assert accepted or (name, kind) == ("homes", inference.Infer)
+    deferred = [text for text in texts if not asyncio.run(is_quick(predictor, kind, text.encode(), {}))]
+    # Rows of text fit no numeric tensor, and /v1 leaves a picture under a name to the careful decoder.
+    assert len(deferred) == {("homes", inference.Infer): 2, ("digits", tfserving.Predict): 1}.get((name, kind), 0)
+
+
+@pytest.mark.parametrize("whole", [True, False])
+def test_fast_and_careful_binary_tensors_agree(models, whole):
+    predictor, table = registry.load(models, "auto-mpg", 1), np.array([list(MPG.values())] * 3, float)
+    tensors = {"x": table} if whole else dict(reversed(list(zip(MPG, table.T, strict=True))))
+    inputs = [
+        {"name": key, "shape": x.shape, "datatype": "FP64", "parameters": {"binary_data_size": x.nbytes}}
+        for key, x in tensors.items()
+    ]
+    head, values = json.dumps({"inputs": inputs}), np.concatenate(list(tensors.values())).ravel()
+
+    def takes(head, data):
+        headers = {inference.HEADER_LENGTH: b"%d" % len(head.encode())}
+        return asyncio.run(is_quick(predictor, inference.Infer, head.encode() + data, headers))
+
+    @settings(max_examples=300)
+    @given(
+        damaged([head], [*TOKENS, "INT64", "BYTES"]), st.integers(0, 20), st.floats(), st.sampled_from([0, 0, 8, -8])
+    )
+    def check(head, at, value, extra):
+        data = np.where(np.arange(len(values)) == at, value, values).tobytes()
+        takes(head, data[:extra] if extra < 0 else data + bytes(extra))
+
+    check()
+    assert takes(head, values.tobytes())
+
+
+@pytest.mark.parametrize("name", ["auto-mpg", "homes"])
+def test_guessing_where_records_end_changes_no_verdict(models, name):
+    predictor, record = registry.load(models, name, 1), MPG if name == "auto-mpg" else HOME | {"town": "],},"}
+
+    async def answer(body, quickly):
+        endpoint, lease = native.Predict(Scorer(predictor, Traffic())), Lease(Capacity(Settings()))
+        try:
+            batches = [each async for each in endpoint.rows.array(jsontext.trim(body), lease, None, quickly)]
+        except InvalidInput:
+            return None
+        return None if any(x.errors for x in batches) else np.concatenate([x.values for x in batches]).tolist()
+
+    @settings(max_examples=200)
+    @given(damaged([json.dumps([each] * 12) for each in (record, list(record.values()))]), st.integers(60, 400))
+    def check(text, size):
+        if text.startswith("["):
+            with pytest.MonkeyPatch.context() as patch:
+                patch.setattr(jsontext, "WHOLE", size)
+                np.testing.assert_equal(*(asyncio.run(answer(text.encode(), quickly)) for quickly in (True, False)))
+
+    check()
 
 
 @pytest.mark.parametrize(
@@ -165,7 +230,7 @@ def test_cutting_changes_no_verdict(values, size, data):
         (
             "auto-mpg",
             f"id,{','.join(MPG)}\n1,4,120.5,90,2400,16,78,3\n",
-            "-2,4,99,88.25,2000,16,70,1\n3,8,3e2,150,4000,11.5,70,2\n",
+            "-2,4,99,88.25,2000,16,70,1\n3,8,3e2,150,4000,11.5,70,2\n,4,99,,2000,16,70,1\n",
         ),
     ],
 )
@@ -192,6 +257,9 @@ def test_fast_and_careful_csv_agree(models, name, head, rows, swap):
         "１",
         "\x0c",
         "5%",
+        "null",
+        "-7e307",
+        ",,,,,,,\n",
     ]
 
     def scored(text, quickly):

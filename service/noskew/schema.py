@@ -11,11 +11,12 @@ Task = Literal["regression", "classification"]
 PixelScaling = Literal["unit", "signed", "raw", "l2"]
 TEXTUAL = ("string", "boolean")  # types whose values are looked up, not read as numbers
 Label = str | int | float | bool
+_JOINTS = re.compile(r"[\s_.-]+")
 
 
 def name_key(name: str) -> str:
     """What `Top Speed`, `top-speed` and `TOP_SPEED` have in common."""
-    return re.sub(r"[\s_.-]+", "", unicodedata.normalize("NFKC", name).casefold())
+    return _JOINTS.sub("", unicodedata.normalize("NFKC", name).casefold())
 
 
 def category_key(text: str) -> str:

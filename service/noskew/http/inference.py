@@ -27,8 +27,8 @@ from noskew.tables import arrays
 
 HEADER_LENGTH = b"inference-header-content-length"
 _BINARY = (b"content-type", b"application/octet-stream")
-_DATA = re.compile(rb'"data"[ \t\r\n]*:[ \t\r\n]*(?=\[)')
-_CACHED_HEAD = 1024
+_DATA = re.compile(rb'"data"[ \t\r\n]*:[ \t\r\n]*(\[)[ \t\r\n]*(\[)?')
+_CACHED_HEAD = 1 << 14
 
 
 def metadata(predictor: Predictor) -> dict[str, Any]:
@@ -66,38 +66,57 @@ class Infer(Endpoint):
         super().__init__(scorer)
         self._outputs = tensors.outputs(self.predictor)
         self._keys = {name_key(name) for name in self.predictor.reader.names}
-        self._plain_plan = lru_cache(32)(self._plan_of_one_tensor)
+        self._known_plan = lru_cache(32)(self._plain_plan)
 
     def quick(self, body: bytes, headers: dict[bytes, bytes]) -> tuple[Packed, Form] | None:
-        """One numeric tensor. The JSON around it rarely changes, so what it means is remembered."""
+        """The JSON around the values rarely changes, so what it means is remembered."""
         if _encoding(headers):
             return None
         if (length := headers.get(HEADER_LENGTH)) is not None:
-            split = int(length) if length.isdigit() and len(length) < 5 else 0
-            plan = self._plain_plan(body[:split]) if split <= _CACHED_HEAD else None
-            if not plan or plan.inputs[0].binary_size != len(body) - split:
-                return None
-            values = np.frombuffer(body, tensors.NUMERIC[plan.inputs[0].datatype], offset=split)
-            return refuse_nan(values).data.cast("B"), plan.form
-        if not (data := _DATA.search(body, 0, _CACHED_HEAD)):
-            return None
-        start = data.end()
-        end = body.rfind(b"]", start, min(body.find(mark, start) % (len(body) + 1) for mark in (b'"', b"}"))) + 1
-        head = body[:start] + b"[]" + body[end:]
-        if not end or len(head) > _CACHED_HEAD or head.count(b'"data"') != 1 or b"\\" in head:
-            return None
-        plan, found = self._plain_plan(head), arrays.numbers(body[start:end])
-        if plan and found and plan.inputs[0].data == [] and plan.inputs[0].holds(found[1]):
-            return found[0], plan.form
-        return None
+            split = int(length) if length.isdigit() and len(length) < 6 else 0
+            plan = self._known_plan(body[:split]) if split <= _CACHED_HEAD else None
+            packed = plan and self._from_binary(plan, body, split)
+        else:
+            head, texts = _without_data(body)
+            plan = self._known_plan(head) if texts else None
+            packed = plan and self._from_json(plan, texts)
+        return (packed, plan.form) if plan and packed else None
 
-    def _plan_of_one_tensor(self, head: bytes) -> _Plan | None:
+    def _from_binary(self, plan: _Plan, body: bytes, start: int) -> Packed | None:
+        columns = []
+        for each in plan.inputs:
+            if each.datatype not in tensors.NUMERIC or not each.binary_size or start + each.binary_size > len(body):
+                return None
+            block = memoryview(body)[start : (start := start + each.binary_size)]
+            columns.append(refuse_nan(np.frombuffer(block, tensors.NUMERIC[each.datatype])))
+        if start != len(body):
+            return None
+        return (
+            self.rows.quick.columns([columns[at] for at in plan.columns]) if plan.columns else columns[0].data.cast("B")
+        )
+
+    def _from_json(self, plan: _Plan, texts: list[bytes]) -> Packed | None:
+        if [each.data for each in plan.inputs] != [[]] * len(texts):
+            return None
+        if plan.columns is None:
+            whole = arrays.numbers(texts[0])
+            return whole[0] if whole and plan.inputs[0].holds(whole[1]) else None
+        columns = []
+        for feature, at in enumerate(plan.columns):
+            if not (found := self.rows.quick.column(feature, texts[at])) or not plan.inputs[at].holds(found[1]):
+                return None
+            columns.append(found[0])
+        return self.rows.quick.columns(columns) if len(columns) == len(texts) else None
+
+    def _plain_plan(self, head: bytes) -> _Plan | None:
         try:
             document = members(jsontext.parse(head, Settings()), "the body")
             plan = self._plan(document, document.get("inputs"))
         except NoskewError:
             return None
-        plain = plan.columns is None and plan.rows and plan.inputs[0].datatype in tensors.NUMERIC
+        if plan.columns:
+            return None if self.predictor.manifest.image else plan
+        plain = plan.rows and plan.inputs[0].datatype in tensors.NUMERIC
         return plan if plain and self.predictor.reader.takes_numbers((self.rows.width,)) else None
 
     async def careful(self, request: Request) -> Reply:
@@ -207,6 +226,25 @@ class Infer(Endpoint):
             return Reply(200, [_BINARY, (HEADER_LENGTH, b"%d" % len(json))], b"".join([json, *blocks]))
 
         return Form(tuple(output.binary if binary else output.json for output, binary in chosen.values()), finish)
+
+
+def _without_data(body: bytes) -> tuple[bytes, list[bytes]]:
+    """The body with each `data` array emptied, and those arrays. A wrong cut gives texts that do not parse."""
+    rest, texts, end, room = [], [], 0, _CACHED_HEAD
+    while data := _DATA.search(body, end, end + room):
+        start = data.start(1)
+        rest.append(body[end:start])
+        room -= start - end
+        if data[2]:  # nested, so up to the last bracket before whatever is not numbers
+            end = body.rfind(b"]", start, min(body.find(mark, start) % (len(body) + 1) for mark in (b'"', b"}"))) + 1
+        else:
+            end = body.find(b"]", start) + 1
+        if not end:
+            return body, []
+        texts.append(body[start:end])
+    head = b"[]".join([*rest, body[end:]])
+    plain = len(head) <= _CACHED_HEAD and head.count(b'"data"') == len(texts) and head.find(b"\\") < 0
+    return head, texts if plain else []
 
 
 def _encoding(headers: dict[bytes, bytes]) -> bytes | None:

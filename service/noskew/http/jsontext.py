@@ -56,9 +56,9 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 class _Scanner:
     """Follows depth and strings from one chunk to the next."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, depth: int = 0) -> None:
         self._limit = settings.max_json_depth
-        self._depth, self._quoted, self._escaping = 0, 0, False
+        self._depth, self._quoted, self._escaping = depth, 0, False
 
     def stretches(self, chunk: bytes) -> NDArray[np.int64]:
         """[start, end) of the parts that are directly inside the outermost brackets, and in no string."""
@@ -103,12 +103,12 @@ def parse(text: Text, settings: Settings) -> Any:
         raise malformed(str(error)[:100]) from None
 
 
-async def pieces(text: memoryview, capacity: Capacity) -> AsyncIterator[memoryview]:
-    """Runs of whole elements of a trimmed array or object, without the brackets."""
+async def pieces(text: memoryview, capacity: Capacity, start: int = 1) -> AsyncIterator[memoryview]:
+    """Runs of whole elements of a trimmed array or object, without the brackets, from an element's start on."""
     if bytes(text[:1]) + bytes(text[-1:]) not in (b"[]", b"{}"):
         raise malformed("the closing bracket is missing")
-    scanner, start = _Scanner(capacity.settings), 1
-    for offset in range(0, len(text), PIECE):
+    scanner = _Scanner(capacity.settings, depth=1)
+    for offset in range(start, len(text), PIECE):
         await capacity.pace()
         chunk = bytes(text[offset : offset + PIECE])
         stretches = scanner.stretches(chunk)

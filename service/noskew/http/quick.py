@@ -13,9 +13,10 @@ from msgspec.structs import astuple
 from noskew.http.jsontext import bracketed
 from noskew.preprocessing.batch import GAP
 from noskew.preprocessing.records import Records
-from noskew.tables.arrays import numbers
+from noskew.tables.arrays import numbers, numbers_or_gaps
 
 Packed = bytes | memoryview  # float64 values, row after row
+Column = Any  # an array of numbers, or a sequence of cells
 _DEFER = (ValueError, TypeError, RuntimeError, RecursionError, msgspec.MsgspecError)
 _FEW = 600  # bytes, below which Python objects cost less than simdjson's set-up
 _PIXELS = re.compile(rb'[ \t\r\n]*\{[ \t\r\n]*"pixels"[ \t\r\n]*:')
@@ -44,10 +45,24 @@ class QuickRows:
             if text.count(b":") != len(pictures):
                 return None
             text = bracketed(b",".join([picture.pixels for picture in pictures]))
-        return self._lists(text)
+        return self._rows(numbers(text))
 
-    def _lists(self, text: bytes) -> Packed | None:
-        found = numbers(text)
+    def column(self, at: int, text: bytes) -> tuple[Column, tuple[int, ...]] | None:
+        """One feature's values, and how they are nested."""
+        return None
+
+    def named_columns(self, text: bytes) -> Packed | None:
+        """An object with a list for each field."""
+        return None
+
+    def columns(self, columns: list[Column]) -> Packed | None:
+        """One column per feature, in order."""
+        if len(set(map(len, columns))) > 1 or not len(columns[0]):
+            return None
+        batch = self._records.columns(columns)
+        return None if batch.errors else batch.values.data.cast("B")
+
+    def _rows(self, found: tuple[memoryview, tuple[int, ...]] | None) -> Packed | None:
         return found[0] if found and self._records.takes_numbers(found[1][1:]) else None
 
 
@@ -68,9 +83,15 @@ class QuickRecords(QuickRows):
         fields = [f"f{at}" for at in range(self._width)]
         self._named = not re.search(r'["\\\x00-\x1f]', "".join(records.names))  # msgspec takes no such names
         names = dict(zip(fields, records.names, strict=True)) if self._named else None
-        record: Any = msgspec.defstruct(
-            "Record", list(zip(fields, kinds, strict=True)), rename=names, forbid_unknown_fields=True, gc=False
+        record: Any
+        record, lists = (
+            msgspec.defstruct(
+                "Record", list(zip(fields, each, strict=True)), rename=names, forbid_unknown_fields=True, gc=False
+            )
+            for each in (kinds, [msgspec.Raw] * self._width)
         )
+        self._lists = msgspec.json.Decoder(lists).decode
+        self._cells = [msgspec.json.Decoder(list[kind]).decode for kind in kinds]  # type: ignore[valid-type]
         self._record = msgspec.json.Decoder(record).decode
         self._list = msgspec.json.Decoder(list[record]).decode
 
@@ -89,7 +110,7 @@ class QuickRecords(QuickRows):
                 rows = list(map(astuple, self._list(text)))
                 if not self._named or text.count(b":") != self._width * len(rows):
                     return None
-            elif len(text) > _FEW and not self._texts and (packed := self._lists(text)):
+            elif len(text) > _FEW and not self._texts and (packed := self._rows(numbers_or_gaps(text))):
                 return packed
             else:
                 rows = self._tuples(text)
@@ -98,8 +119,26 @@ class QuickRecords(QuickRows):
         if len(rows) <= 1:
             return self._row(rows[0]) if rows else None
         if self._texts:
-            return self._records.columns(list(zip(*rows, strict=True))).values.tobytes()
+            return self.columns(list(zip(*rows, strict=True)))
         return np.fromiter(chain.from_iterable(rows), np.float64, len(rows) * self._width).tobytes()
+
+    def column(self, at: int, text: bytes) -> tuple[Column, tuple[int, ...]] | None:
+        if not self._records.cells[at].is_text and (found := numbers_or_gaps(text)):
+            return np.frombuffer(found[0]), found[1]
+        try:
+            return (cells := self._cells[at](text)), (len(cells),)
+        except _DEFER:
+            return None
+
+    def named_columns(self, text: bytes) -> Packed | None:
+        if not self._named or text.count(b":") != self._width:
+            return None
+        try:
+            found = [self.column(at, bytes(raw)) for at, raw in enumerate(astuple(self._lists(text)))]
+        except _DEFER:
+            return None
+        columns = [each[0] for each in found if each and each[1][1:] in ((), (1,))]
+        return self.columns(columns) if len(columns) == self._width else None
 
     def _row(self, row: Any) -> bytes:
         if self._texts:

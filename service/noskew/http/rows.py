@@ -97,7 +97,18 @@ class Rows:
             for part in self._slices(len(data)):
                 yield self.records.records(list(map(adapt, data[part])) if adapt else data[part])
             return
-        async for piece in jsontext.pieces(memoryview(data), lease.capacity):
+        view, start = memoryview(data), 1
+        while quickly and len(view) - start > jsontext.WHOLE:
+            # Guess where a record ends, which saves following the brackets. Only a right guess parses.
+            await lease.capacity.pace()
+            chunk = bytes(view[start : start + jsontext.WHOLE])
+            cut = chunk.rfind(b"}," if jsontext.first(chunk) == b"{" else b"],") + 1
+            if not cut or not (packed := self.quick.many(jsontext.bracketed(chunk[:cut]))):
+                break
+            async for batch in self.sliced(self.unpack(packed)):
+                yield batch
+            start += cut + 1
+        async for piece in jsontext.pieces(view, lease.capacity, start):
             text = jsontext.bracketed(piece)
             if quickly and len(text) <= jsontext.WHOLE and (packed := self.quick.many(text)):
                 async for batch in self.sliced(self.unpack(packed)):

@@ -20,7 +20,7 @@ from noskew.schema import name_key
 
 SIGNATURE = "serving_default"
 _ENVELOPE = re.compile(
-    rb' \{ (?:"signature_name" : "serving_default" , )?"(instances|inputs)" :'.replace(b" ", rb"[ \t\r\n]*")
+    rb' \{ (?:"signature_name" : "serving_default" , )?"(instances|inputs)" : '.replace(b" ", rb"[ \t\r\n]*")
 )
 
 
@@ -143,7 +143,9 @@ class Predict(_Base):
 
     def quick(self, body: bytes, headers: dict[bytes, bytes]) -> tuple[Packed, Form] | None:
         if (start := _ENVELOPE.match(body)) and (body := body.rstrip(b" \t\r\n")).endswith(b"}"):
-            packed = self.rows.quick.many(body[start.end() : -1])
+            text, quick = body[start.end() : -1], self.rows.quick
+            by_column = start[1] == b"inputs" and text.startswith(b"{")
+            packed = quick.named_columns(text) if by_column else quick.many(text)
             return (packed, self._forms[start[1]]) if packed else None
         return None
 

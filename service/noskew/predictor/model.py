@@ -80,8 +80,10 @@ class Model:
                 yield Batch(np.where(np.isnan(rows), REFUSED, rows.astype(np.float64)).reshape(len(rows), -1))
             elif isinstance(rows, np.ndarray):
                 yield reader.records(rows.tolist())
-            else:
+            elif manifest.image:
                 yield reader.records([Path(x).read_bytes() if isinstance(x, PathLike) else x for x in rows])
+            else:
+                yield reader.records(rows)
 
 
 def frame_columns(reader: Records, frame: Any) -> list[Any]:

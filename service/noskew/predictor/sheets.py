@@ -71,7 +71,8 @@ class Sheet:
             self._marks.saw_points()
         if delimiter == "," and writer.is_harmless(text):
             return Block(Batch(values), lines)
-        if delimiter != "," and '"' not in text and writer.is_harmless("\n".join(lines).replace(delimiter, ",")):
+        bare = delimiter != "," and '"' not in text and f"{delimiter} " not in delimiter.join(["", *lines])
+        if bare and writer.is_harmless("\n".join(lines).replace(delimiter, ",")):
             quote = '"' * ("," in text)
             joined = f"{quote}\n{quote}".join(block.lines).replace(delimiter, f"{quote},{quote}")
             return Block(Batch(values), f"{quote}{joined}{quote}".split("\n"))
@@ -84,10 +85,17 @@ class Sheet:
         text, delimiter = "],[".join(lines), self._reader.delimiter
         if delimiter != "," and "," in text.replace("],[", ""):
             return None
-        found = arrays.numbers(f"[[{text}]]".replace(delimiter, ",").encode())
+        json = f"[[{text}]]".replace(delimiter, ",").encode()
+        if self._converters:  # some column may have empty cells
+            if json.find(b"n") >= 0:
+                return None
+            for empty in (b",,", b",,", b"[,", b",]"):
+                json = json.replace(empty, empty[:1] + b"null" + empty[1:])
+        found = (arrays.numbers_or_gaps if self._converters else arrays.numbers)(json)
         if not found or found[1] != (len(lines), len(self.header)):
             return None
-        return np.frombuffer(found[0]).reshape(found[1])[:, self._places]
+        values: Values = np.frombuffer(found[0]).reshape(found[1])[:, self._places]
+        return None if self._converters and np.isnan(values).all(axis=1).any() else values  # blank rows are skipped
 
     def _mixed(self, lines: list[str]) -> Values | None:
         try:

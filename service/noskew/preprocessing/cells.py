@@ -102,7 +102,7 @@ class Cells:
             values = np.fromiter(map(known.__getitem__, cells), np.float64, len(cells))
         else:
             values = np.fromiter(map(self.position, cells), np.float64, len(cells))
-        if errors is not None and (refused := np.isinf(values)).any():
+        if errors is not None and np.count_nonzero(refused := np.isinf(values)):
             wanted = "a category" if self.is_text else "a finite number"
             rows = defaultdict(list)
             for row in np.flatnonzero(refused).tolist():

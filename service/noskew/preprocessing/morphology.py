@@ -52,7 +52,8 @@ class Pieces:
         return self.boxes[:, 2:] - self.boxes[:, :2]
 
     def total(self, plane: Plane | Mask) -> NDArray[np.float64]:
-        return np.bincount(self.labels.ravel(), plane.ravel(), len(self.boxes) + 1)[1:].astype(np.float64)
+        inside = self.labels > 0
+        return np.bincount(self.labels[inside], plane[inside], len(self.boxes) + 1)[1:].astype(np.float64)
 
     def mask(self, chosen: Mask) -> Mask:
         found: Mask = np.concatenate([[False], chosen])[self.labels]

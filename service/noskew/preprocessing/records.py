@@ -4,6 +4,7 @@ import difflib
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import chain, islice
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -88,9 +89,9 @@ class Records:
         batch = Batch(np.full((len(records), len(self.names)), REFUSED))
         groups: dict[tuple[object, ...] | int | None, list[int]] = defaultdict(list)
         for row, record in enumerate(records):
-            if isinstance(record, list | tuple):
+            if isinstance(record, (list, tuple)):
                 groups[len(record)].append(row)
-            elif isinstance(record, dict | Mapping):
+            elif isinstance(record, (dict, Mapping)):
                 groups[record.names if isinstance(record, Repeated) else tuple(record)].append(row)
             else:
                 groups[None].append(row)
@@ -106,11 +107,12 @@ class Records:
             else:
                 batch.errors.append(self._misshapen(rows, form))
                 continue
+            alike, where = [records[row] for row in rows], np.array(rows)
+            errors: list[Finding] = []
             for at, (cells, key) in enumerate(zip(self.cells, keys, strict=True)):
                 if key is not None:
-                    errors: list[Finding] = []
-                    batch.values[rows, at] = cells.read([records[row][key] for row in rows], errors)
-                    batch.errors += [error._replace(rows=[rows[each] for each in error.rows]) for error in errors]
+                    batch.values[where, at] = cells.read(list(map(itemgetter(key), alike)), errors)
+            batch.errors += [error._replace(rows=[rows[each] for each in error.rows]) for error in errors]
         return batch
 
     def _misshapen(self, rows: list[int], length: int | None) -> Finding:

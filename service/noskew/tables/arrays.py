@@ -14,6 +14,7 @@ except ImportError:  # it has no wheels for the newest Pythons
     _AVAILABLE = False
 
 _NUMBER_BYTES = b"0123456789+-.eE \t\r\n"
+_NULL = b"-7e307"
 
 
 class _Own(threading.local):
@@ -37,6 +38,20 @@ def numbers(text: bytes) -> tuple[memoryview, tuple[int, ...]] | None:
     except (ValueError, TypeError, RuntimeError, AttributeError):
         return None
     return (values, shape) if shape else None
+
+
+def numbers_or_gaps(text: bytes) -> tuple[memoryview, tuple[int, ...]] | None:
+    """Like `numbers`, with NaN for each null."""
+    if text.find(b"n") < 0:
+        return numbers(text)
+    marked = text.replace(b"null", _NULL)  # a sign and a full exponent, so it joins no neighbour into a number
+    if not (found := numbers(marked)):
+        return None
+    values = np.frombuffer(found[0])
+    gaps = values == float(_NULL)
+    if np.count_nonzero(gaps) * (len(_NULL) - 4) != len(marked) - len(text):  # the text has that number too
+        return None
+    return np.where(gaps, np.nan, values).data.cast("B"), found[1]
 
 
 def _shape(array: Any, text: bytes, count: int) -> tuple[int, ...] | None:

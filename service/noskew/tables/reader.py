@@ -50,14 +50,15 @@ def _encoding(file: IO[bytes]) -> str:
 def find_header(rows: Sequence[Sequence[str]], wanted: Iterable[str]) -> tuple[tuple[int, float], int]:
     """How well the best row does as a header, and its position: the first full row with the wanted names."""
     keys = set(map(name_key, wanted))
-    filled = [sum(1 for cell in row if cell.strip()) for row in rows]
-    usual = max(Counter(filter(None, filled)).items(), key=lambda pair: pair[::-1], default=(0, 0))[0]
-    scores = [
-        (len(keys.intersection(name_key(cell[:200]) for cell in row)), min(count, 0.75 * usual))
-        for row, count in zip(rows, filled, strict=True)
-    ]
-    best = max(scores, default=(0, 0))
-    return best, scores.index(best) if scores else 0
+    filled = [sum(map(bool, map(str.strip, row))) for row in rows]
+    full = 0.75 * max(Counter(filter(None, filled)).items(), key=lambda pair: pair[::-1], default=(0, 0))[0]
+    best: tuple[tuple[int, float], int] = (0, 0), 0
+    for at, (row, count) in enumerate(zip(rows, filled, strict=True)):
+        if (score := (len(keys.intersection(name_key(cell[:200]) for cell in row)), min(count, full))) > best[0]:
+            best = score, at
+            if score == (len(keys), full):
+                break
+    return best
 
 
 class Reader:
@@ -77,9 +78,12 @@ class Reader:
         if not any(line.strip() for line in head):
             raise InvalidInput("the file is empty", "invalid_csv")
         head[0] = head[0].lstrip("\ufeff")
-        _, self.delimiter, self.header, self.line = max(
-            (self._header(head, delimiter, wanted) for delimiter in _DELIMITERS), key=lambda found: found[0]
-        )
+        tried = []
+        for delimiter in _DELIMITERS:
+            tried.append(self._header(head, delimiter, wanted))
+            if tried[-1][0][0] == len(wanted) > 1:  # it parts all the names, as no other can
+                break
+        _, self.delimiter, self.header, self.line = max(tried, key=lambda found: found[0])
         if len(self.header) > MAX_COLUMNS:
             raise InvalidInput(f"the file has more than {MAX_COLUMNS:,} columns", "invalid_csv")
         self._padding = re.compile(rf'(?<=[^"{self.delimiter}])" ++(?=[{self.delimiter}\r\n]|$)')
