@@ -52,6 +52,7 @@ TOKENS = [
     "\ufeff",
     '"data":[],',
     "-7e307",
+    '"id":"b",',
 ]
 
 
@@ -132,7 +133,7 @@ def test_fast_and_careful_binary_tensors_agree(models, whole):
         {"name": key, "shape": x.shape, "datatype": "FP64", "parameters": {"binary_data_size": x.nbytes}}
         for key, x in tensors.items()
     ]
-    head, values = json.dumps({"inputs": inputs}), np.concatenate(list(tensors.values())).ravel()
+    head, values = json.dumps({"id": "a-1", "inputs": inputs}), np.concatenate(list(tensors.values())).ravel()
 
     def takes(head, data):
         headers = {inference.HEADER_LENGTH: b"%d" % len(head.encode())}
@@ -259,6 +260,7 @@ def test_fast_and_careful_csv_agree(models, name, head, rows, swap):
         "5%",
         "null",
         "-7e307",
+        '"id":"b",',
         ",,,,,,,\n",
     ]
 

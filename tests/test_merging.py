@@ -43,7 +43,9 @@ def test_each_gets_the_reply_and_the_counts_that_it_would_get_alone(sizes, odd):
         if odd and number % 3:
             records[random.choice([0, -1, len(records) // 2])] |= odd[number % 3 - 1]
         rows = [list(record.values()) for record in records]
-        requests.append(("/v1/models/auto-mpg:predict", {"instances": rows}) if number % 5 else (URL, rows))
+        shouted = [{key.upper(): value for key, value in record.items()} for record in records]  # read carefully
+        ways = [(URL, rows), ("/v1/models/auto-mpg:predict", {"instances": rows}), (URL, records)]
+        requests.append([*ways, ways[0], (URL, shouted) if len(sizes) > 1 else ways[1]][number % 5])
 
     def counts():
         return np.array([server.metric("noskew_rows_total"), server.metric("noskew_warnings_total")])

@@ -3,9 +3,9 @@
 import math
 import re
 import zlib
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -28,6 +28,7 @@ from noskew.tables import arrays
 HEADER_LENGTH = b"inference-header-content-length"
 _BINARY = (b"content-type", b"application/octet-stream")
 _DATA = re.compile(rb'"data"[ \t\r\n]*:[ \t\r\n]*(\[)[ \t\r\n]*(\[)?')
+_ID = re.compile(rb' \{ "id" : ("[\w-]{0,100}")'.replace(b" ", rb"[ \t\r\n]*"))  # which clients put first, and vary
 _CACHED_HEAD = 1 << 14
 
 
@@ -58,7 +59,7 @@ class _Plan:
     inputs: list[Input]
     columns: list[int] | None  # which input each feature is, or None if one tensor holds whole rows
     rows: int
-    form: Form
+    form: Callable[..., Form]  # optionally given another id, as JSON
 
 
 class Infer(Endpoint):
@@ -72,15 +73,18 @@ class Infer(Endpoint):
         """The JSON around the values rarely changes, so what it means is remembered."""
         if _encoding(headers):
             return None
-        if (length := headers.get(HEADER_LENGTH)) is not None:
-            split = int(length) if length.isdigit() and len(length) < 6 else 0
-            plan = self._known_plan(body[:split]) if split <= _CACHED_HEAD else None
-            packed = plan and self._from_binary(plan, body, split)
-        else:
+        if (length := headers.get(HEADER_LENGTH)) is None:
             head, texts = _without_data(body)
-            plan = self._known_plan(head) if texts else None
-            packed = plan and self._from_json(plan, texts)
-        return (packed, plan.form) if plan and packed else None
+        else:
+            split = int(length) if length.isdigit() and len(length) < 6 else 0
+            head = body[:split] if split <= _CACHED_HEAD else b""
+        if identity := _ID.match(head):
+            head = b'{"id":""' + head[identity.end() :]
+        if not head or not (plan := self._known_plan(head)):
+            return None
+        if not (packed := self._from_json(plan, texts) if length is None else self._from_binary(plan, body, split)):
+            return None
+        return packed, plan.form(identity[1]) if identity else plan.form()
 
     def _from_binary(self, plan: _Plan, body: bytes, start: int) -> Packed | None:
         columns = []
@@ -131,7 +135,7 @@ class Infer(Endpoint):
             document, await jsontext.elements(inputs, lease) if isinstance(inputs, memoryview) else inputs
         )
         check_rows(plan.rows, lease)
-        reply = await self.scorer.in_slices(await self._batches(plan, view[split:], lease), plan.form, lease)
+        reply = await self.scorer.in_slices(await self._batches(plan, view[split:], lease), plan.form(), lease)
         if encoding := _encoding(headers):
             packed = await in_thread(zlib.compress, reply.body, 1, 31 if encoding == b"gzip" else 15)
             return Reply(200, [*reply.headers, (b"content-encoding", encoding)], packed)
@@ -198,14 +202,14 @@ class Infer(Endpoint):
             chosen[name] = output, given.get("binary_data", binary) is True
         return chosen
 
-    def _form(self, document: dict[str, Any]) -> Form:
+    def _form(self, document: dict[str, Any]) -> Callable[..., Form]:
         chosen = self._chosen(document)
-        head = {"model_name": self.predictor.name, "model_version": str(self.predictor.version)}
-        if (identity := document.get("id")) is not None:
-            if not isinstance(identity, str) or len(identity) > 1000 or re.search("[\ud800-\udfff]", identity):
-                raise InvalidInput("'id' must be a string of up to 1,000 characters")
-            head["id"] = identity
-        opening = orjson.dumps(head)[:-1] + b',"outputs":['
+        identity = document.get("id")
+        if identity is not None and not (
+            isinstance(identity, str) and re.fullmatch("[^\ud800-\udfff]{0,1000}", identity)
+        ):
+            raise InvalidInput("'id' must be a string of up to 1,000 characters")
+        opening = orjson.dumps({"model_name": self.predictor.name, "model_version": str(self.predictor.version)})[:-1]
         templates = [
             b'{"name":"%b","datatype":"%b","shape":[%%d,%d],' % (name.encode(), output.datatype.encode(), output.width)
             + (b'"parameters":{"binary_data_size":%d}}' if binary else b'"data":[%b]}')
@@ -213,23 +217,25 @@ class Infer(Endpoint):
         ]
         binaries = [binary for _, binary in chosen.values()]
 
-        def finish(texts: Sequence[bytes], rows: int, warnings: list[Entry]) -> Reply:
+        def finish(named: bytes, texts: Sequence[bytes], rows: int, warnings: list[Entry]) -> Reply:
             described, blocks = [], []
             for template, binary, text in zip(templates, binaries, texts, strict=True):
                 described.append(template % (rows, len(text) if binary else text))
                 if binary:
                     blocks.append(text)
             closing = b'],"parameters":{"warnings":%b}}' % orjson.dumps(brief(warnings)) if warnings else b"]}"
-            json = opening + b",".join(described) + closing
+            json = b'%b%b,"outputs":[%b%b' % (opening, named and b',"id":' + named, b",".join(described), closing)
             if not blocks:
                 return Reply(200, [JSON], json)
             return Reply(200, [_BINARY, (HEADER_LENGTH, b"%d" % len(json))], b"".join([json, *blocks]))
 
-        return Form(tuple(output.binary if binary else output.json for output, binary in chosen.values()), finish)
+        parts = tuple(output.binary if binary else output.json for output, binary in chosen.values())
+        own = b"" if identity is None else orjson.dumps(identity)
+        return lambda named=own: Form(parts, partial(finish, named))
 
 
 def _without_data(body: bytes) -> tuple[bytes, list[bytes]]:
-    """The body with each `data` array emptied, and those arrays. A wrong cut gives texts that do not parse."""
+    """The body with each `data` array emptied, and those arrays; or no text. A wrong cut does not parse."""
     rest, texts, end, room = [], [], 0, _CACHED_HEAD
     while data := _DATA.search(body, end, end + room):
         start = data.start(1)
@@ -240,11 +246,11 @@ def _without_data(body: bytes) -> tuple[bytes, list[bytes]]:
         else:
             end = body.find(b"]", start) + 1
         if not end:
-            return body, []
+            return b"", []
         texts.append(body[start:end])
     head = b"[]".join([*rest, body[end:]])
-    plain = len(head) <= _CACHED_HEAD and head.count(b'"data"') == len(texts) and head.find(b"\\") < 0
-    return head, texts if plain else []
+    plain = texts and len(head) <= _CACHED_HEAD and head.count(b'"data"') == len(texts) and head.find(b"\\") < 0
+    return head if plain else b"", texts
 
 
 def _encoding(headers: dict[bytes, bytes]) -> bytes | None:

@@ -23,6 +23,7 @@ from noskew.preprocessing.records import EMPTY
 T = TypeVar("T")
 _THREADS = ThreadPoolExecutor(3, "noskew-work")  # for work that lets go of the GIL
 _REPLY_COPIES = 3
+_FEW_ROWS = 256
 _MOST_MERGED = 1 << 17  # values, past which a turn takes no further request
 
 
@@ -71,8 +72,12 @@ class Scorer:
         self._loop.call_soon(self._count, answers)  # once the reply is on its way
         return answers
 
-    def answer(self, batch: Batch, rows_before: int = 0) -> Answers:
+    async def answer(self, batch: Batch, rows_before: int = 0) -> Answers:
         """All rows, or InvalidInput."""
+        if not rows_before and len(batch.values) <= _FEW_ROWS and not (batch.errors or batch.warnings):
+            turn, start = self._join(batch.values.tobytes(), len(batch.values))
+            await turn
+            return self._share(turn, start, len(batch.values))
         answers = self.predictor.predict(batch).checked(rows_before)
         self._loop.call_soon(self._count, answers)
         return answers
@@ -94,24 +99,33 @@ class Scorer:
             if count > ROWS_AT_ONCE:
                 return await self.in_slices(self.rows.sliced(self.rows.unpack(packed)), form, lease)
             check_rows(count, lease)
+        turn, start = self._join(packed, count)
+        await turn
+        answers = turn.outcome
+        if turn.rows == len(turn.values) and isinstance(answers, Answers) and not answers.errors:
+            texts: Sequence[bytes] = answers.rows(form.parts)[start]  # single rows are written at one go
+            warnings = within(answers.warnings, start, 1) if answers.warnings else None
+        else:
+            answers = self._share(turn, start, count)
+            texts, warnings = [part.whole(answers) for part in form.parts], answers.warnings
+        return form.finish(texts, count, entries(warnings, MAX_WARNINGS) if warnings else [])
+
+    def _join(self, packed: Packed, count: int) -> tuple[_Turn, int]:
+        """The turn to await, and where the rows start in it."""
         if (turn := self._turn) is None or turn.rows > self._most_merged:
             turn = self._turn = _Turn()
             self._loop.call_soon(self._flush, turn)
-        start = turn.rows
-        turn.rows += count
         turn.values.append(packed)
-        await turn
-        if isinstance(answers := turn.outcome, Exception):
-            raise answers
-        if turn.rows == len(turn.values) and not answers.errors:  # single rows, whose replies are written at one go
-            texts: Sequence[bytes] = answers.rows(form.parts)[start]
-            warnings = within(answers.warnings, start, 1) if answers.warnings else None
-        else:
-            own = answers.section(start, count).checked()
-            if answers.errors:
-                self._count(own)
-            texts, warnings = [part.whole(own) for part in form.parts], own.warnings
-        return form.finish(texts, count, entries(warnings, MAX_WARNINGS) if warnings else [])
+        turn.rows += count
+        return turn, turn.rows - count
+
+    def _share(self, turn: _Turn, start: int, count: int) -> Answers:
+        if isinstance(turn.outcome, Exception):
+            raise turn.outcome
+        own = turn.outcome.section(start, count).checked()
+        if turn.outcome.errors:
+            self._count(own)
+        return own
 
     def _flush(self, turn: _Turn) -> None:
         if turn is self._turn:
@@ -163,7 +177,7 @@ class Scorer:
         warnings: list[Finding] = []
         count = warned = omitted = 0
         async for done, batch in self.decoded(batches, lease):
-            answers = self.answer(batch, done)
+            answers = await self.answer(batch, done)
             fresh = sum(len(warning.rows) for warning in answers.warnings)
             if warned < MAX_WARNINGS:
                 warnings += [warning.moved(done) for warning in answers.warnings]
