@@ -7,6 +7,8 @@ from typing import NamedTuple, TypedDict
 
 MAX_ERRORS = 20
 MAX_WARNINGS = 1000
+MAX_JPEG_MEGAPIXELS = 64
+MAX_IMAGE_MEGAPIXELS = 16
 
 
 class Finding(NamedTuple):

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import msgspec
 
-from noskew.errors import NoskewError
+from noskew.errors import MAX_IMAGE_MEGAPIXELS, MAX_JPEG_MEGAPIXELS, NoskewError
 
 Count = Annotated[int, msgspec.Meta(gt=0)]
 Amount = Annotated[float, msgspec.Meta(gt=0)]
@@ -29,8 +29,8 @@ class Settings(msgspec.Struct, frozen=True):
     max_rows: Count = 100_000
     max_json_depth: Annotated[int, msgspec.Meta(ge=8, le=500)] = 16
     max_json_elements: Annotated[int, msgspec.Meta(ge=100_000)] = 250_000
-    max_jpeg_megapixels: Amount = 64
-    max_image_megapixels: Amount = 16
+    max_jpeg_megapixels: Amount = MAX_JPEG_MEGAPIXELS
+    max_image_megapixels: Amount = MAX_IMAGE_MEGAPIXELS
     max_request_megapixels: Amount = 512
     max_header_bytes: Count = 32 * 1024
     max_inflight_bytes: Count = 416 * MIB

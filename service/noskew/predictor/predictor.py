@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from noskew.artifact.manifest import Manifest
-from noskew.errors import BadArtifact, Finding, InvalidInput
+from noskew.errors import MAX_IMAGE_MEGAPIXELS, MAX_JPEG_MEGAPIXELS, BadArtifact, Finding, InvalidInput
 from noskew.predictor.answers import Answers, Labels
 from noskew.predictor.network import Network
 from noskew.preprocessing.batch import Batch, Tensor, note
@@ -18,8 +18,6 @@ from noskew.preprocessing.table import TableRules
 from noskew.schema import Interval
 
 _SURE = 0.9  # below this confidence, a picture may be no digit at all
-MAX_JPEG_MEGAPIXELS = 64
-MAX_IMAGE_MEGAPIXELS = 16
 
 
 class Predictor:
