@@ -23,12 +23,14 @@ from servers import CLIENT_CORE, WORK, Launch
 
 WORKS = {
     "boston, 1 row": ("boston", 1, 32),
+    "boston, 30 rows": ("boston", 30, 32),
     "boston, 1,000 rows": ("boston", 1000, 32),
     "digits, 1 image": ("digits", 1, 32),
     "digits, 64 images": ("digits", 64, 32),
     "lone row": ("boston", 1, 1),
     "lone image": ("digits", 1, 1),
 }
+EMPTY = "uvicorn, doing nothing"
 # Each server, and the formats that it is timed with.
 SERVERS: dict[str, tuple[Callable[[int], Launch], tuple[str, ...]]] = {
     "noskew": (servers.noskew, ("native", "/v1", "/v2 binary")),
@@ -40,6 +42,7 @@ SERVERS: dict[str, tuple[Callable[[int], Launch], tuple[str, ...]]] = {
     "MLServer, batching": (partial(servers.mlserver, batching=True), ("/v2",)),
     "Triton": (partial(servers.triton, batching=False), ("/v2", "/v2 binary")),
     "Triton, batching": (partial(servers.triton, batching=True), ("/v2", "/v2 binary")),
+    EMPTY: (servers.empty, ("",)),
 }
 QUICK_MS = 1.0
 
@@ -153,13 +156,13 @@ def measure(names: list[str], works: list[str], data: dict[str, np.ndarray], rou
             targets[-1].wait(data)
         for model, rows in data.items():
             expected = targets[0].ask(model, rows[:64])
-            for target in targets:
+            for target in (each for each in targets if each.name != EMPTY):
                 np.testing.assert_allclose(target.ask(model, rows[:64]), expected, atol=1e-3, err_msg=target.name)
         for turn in range(rounds):
             for work in works:
                 print(f"round {turn + 1} of {rounds}: {work}", file=sys.stderr)
                 model, size, connections = WORKS[work]
-                batches = [random.choice(data[model], size) for _ in range(256 if size == 1 else 12)]
+                batches = [random.choice(data[model], size) for _ in range(256 if size < 64 else 12)]
                 for target in targets:
                     samples[target.name, work].append(target.load(model, batches, connections, seconds))
     results: Results = defaultdict(dict)
@@ -187,7 +190,7 @@ def report(results: Results, works: list[str]) -> None:
         peers = [
             x
             for other, x in results.items()
-            if not other.startswith("noskew") and ("binary" in other) == ("binary" in name)
+            if not other.startswith(("noskew", EMPTY)) and ("binary" in other) == ("binary" in name)
         ]
         quick = [peer for peer in peers if "lone row" in peer and peer["lone row"]["median"] < QUICK_MS]
         for title, group in (("the best quick peer", quick), ("the best peer", peers)):
@@ -206,7 +209,7 @@ def report(results: Results, works: list[str]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="a folder with boston/boston_housing.npz and mnist/")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=int, default=2)
     parser.add_argument("--peer", action="append", choices=list(SERVERS)[1:], help="default: all")
     parser.add_argument("--work", action="append", choices=WORKS, help="default: all")

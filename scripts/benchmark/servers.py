@@ -20,6 +20,7 @@ PEERS = Path(__file__).resolve().parent / "peers"
 WORK = ROOT / ".benchmark"
 WIDTHS = {"boston": (13, 1), "digits": (784, 10)}
 SERVER_CORE, CLIENT_CORE = sorted(os.sched_getaffinity(0))[:2]
+PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 _PACKAGES = {
     "noskew": ["--editable", str(ROOT)],
     "fastapi": ["fastapi", "uvicorn", "uvloop", "httptools", "orjson", "onnxruntime"],
@@ -43,10 +44,11 @@ def free_port() -> int:
 
 def install(name: str) -> Path:
     """The environment's folder of programs."""
-    folder, uv = WORK / name, [sys.executable, "-m", "uv", "--quiet"]
+    folder, uv = WORK / f"{name}-{PYTHON}", [sys.executable, "-m", "uv", "--quiet"]
     if not (folder / "installed").exists():
         pins = [] if name in ("mlserver", "triton") else ["--constraint", str(ROOT / "constraints.txt")]
-        subprocess.run([*uv, "venv", "--clear", "--python", sys.executable, folder], check=True)
+        python = ">=3.11,<3.13" if name == "mlserver" and sys.version_info >= (3, 13) else sys.executable
+        subprocess.run([*uv, "venv", "--clear", "--python", python, folder], check=True)
         subprocess.run(
             [*uv, "pip", "install", "--compile-bytecode", "--python", folder, *pins, *_PACKAGES[name]], check=True
         )
@@ -61,6 +63,10 @@ def noskew(port: int, models: Path = ROOT / "models") -> Launch:
 
 def fastapi(port: int) -> Launch:
     return Launch([install("fastapi") / "python", PEERS / "with_fastapi.py", str(port)])
+
+
+def empty(port: int) -> Launch:
+    return Launch([install("fastapi") / "python", PEERS / "with_nothing.py", str(port)])
 
 
 def keras(port: int) -> Launch:
@@ -90,11 +96,10 @@ def mlserver(port: int, batching: bool) -> Launch:
 
 def triton(port: int, batching: bool) -> Launch:
     """The server's own binary, which is twice as fast as PyTriton's API around it."""
-    version = f"{sys.version_info.major}.{sys.version_info.minor}"
-    packages = install("triton").parent / "lib" / f"python{version}" / "site-packages"
+    packages = install("triton").parent / "lib" / f"python{PYTHON}" / "site-packages"
     home, folder = packages / "pytriton" / "tritonserver", WORK / f"triton-models-{batching}"
     if not (stub := home / "backends" / "python" / "triton_python_backend_stub").exists():
-        shutil.copy(home / "python_backend_stubs" / version / stub.name, stub)
+        shutil.copy(home / "python_backend_stubs" / PYTHON / stub.name, stub)
     for name, (inputs, outputs) in WIDTHS.items():
         (folder / name / "1").mkdir(parents=True, exist_ok=True)
         shutil.copy(PEERS / "with_triton.py", folder / name / "1" / "model.py")
