@@ -1,5 +1,5 @@
 # BASE is any Debian-like image whose python3 is 3.11 or newer and has venv.
-ARG BASE=python:3.11.13-slim-bookworm
+ARG BASE=python:3.13.16-slim-bookworm
 
 FROM ${BASE} AS build
 ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1 PIP_CONSTRAINT=/source/constraints.txt
