@@ -1,7 +1,10 @@
 """Requests that meet in one turn of the server's loop share a call of the network, and nothing else."""
 
+import gzip
 import http.client
 import json
+import socket
+import struct
 from contextlib import closing
 
 import numpy as np
@@ -11,6 +14,11 @@ import pytest
 from support import MPG, Server, eventually
 
 URL = "/models/auto-mpg/predict"
+
+
+def raw(body, *headers):
+    lines = [b"POST %b HTTP/1.1" % URL.encode(), b"Host: x", b"Content-Length: %d" % len(body), *headers]
+    return b"\r\n".join([*lines, b"", body])
 
 
 def call(connection):
@@ -60,9 +68,52 @@ def test_each_gets_the_reply_and_the_counts_that_it_would_get_alone(sizes, odd):
 
 def test_clients_that_leave_hold_up_no_other():
     rows = json.dumps([list(MPG.values())] * 400).encode()
-    request = b"POST %b HTTP/1.1\r\nHost: x\r\nContent-Length: %d\r\n\r\n%b" % (URL.encode(), len(rows), rows)
     with Server() as server:
         for _ in range(50):
             with server.connect() as connection:
-                connection.sendall(request)
+                connection.sendall(raw(rows))
         assert {status for status, _ in at_once(server, [(URL, json.loads(rows))] * 20)} == {200}
+
+
+@pytest.mark.parametrize("count", [1, 400, 20_000])
+def test_a_client_that_closes_its_own_side_still_gets_the_reply(count):
+    request = raw(json.dumps([list(MPG.values())] * count).encode())
+    with Server() as server:
+        for _ in range(10):
+            with server.connect() as connection, connection.makefile("rb") as reply:
+                connection.sendall(request[:-9])
+                assert server.get("/health/live").status_code == 200
+                connection.sendall(request[-9:])
+                connection.shutdown(socket.SHUT_WR)
+                assert len(json.loads(reply.read().partition(b"\r\n\r\n")[2])["predictions"]) == count
+
+
+def test_a_client_that_pipelines_and_leaves_causes_no_error():
+    one = raw(json.dumps(MPG).encode())
+    with Server() as server:
+        for _ in range(20):
+            with server.connect() as connection:
+                connection.sendall(one + b"GET /health/live HTTP/1.1\r\n\r\n" + one * 2)
+        eventually(lambda: server.metric("noskew_rows_total") >= 20)
+        assert server.metric("noskew_requests_total", status="500") == 0
+
+
+@pytest.mark.parametrize(("rows", "clients"), [(90_000, 6), (2000, 200)])
+def test_a_shutdown_finishes_the_work_of_clients_that_left(rows, clients):
+    text = json.dumps([list(MPG.values())] * rows).encode()
+    request = raw(gzip.compress(text), b"Content-Encoding: gzip") if rows > 2000 else raw(text)
+    with Server(access_log=1) as server:
+        for _ in range(clients):
+            with server.connect() as connection:
+                connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))  # a reset
+                connection.sendall(request)
+                assert server.get("/health/live").status_code == 200
+        server.process.terminate()
+        assert server.process.wait(30) == 0
+        assert sum(line.get("path") == URL for line in server.log()) == clients
+
+
+def test_an_array_that_is_cut_short_is_refused_before_any_row_counts():
+    with Server() as server:
+        refusal = server.refusal("auto-mpg", json.dumps([list(MPG.values())] * 120_000)[:-5])
+        assert (refusal[0]["type"], server.metric("noskew_rows_total")) == ("json_invalid", 0)

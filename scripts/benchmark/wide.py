@@ -177,6 +177,7 @@ def under_strain() -> None:
     nested = json.dumps([np.reshape(pixels, (28, 28, 1)).tolist()] * 8000, separators=(",", ":"))
     heavy = {
         "64 clients, 1,000 rows each": ("boston", frame[:1000].to_json(orient="values"), 64, 60),
+        "64 clients, 100 rows each for `own`": ("own", like("own", 100).to_json(orient="values"), 64, 60),
         "8 clients, 100,000 named records each": ("boston", frame.to_json(orient="records"), 8, 2),
         "8 clients, 8,000 nested pictures each": ("digits", nested, 8, 1),
     }

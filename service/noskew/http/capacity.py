@@ -1,49 +1,46 @@
 """Shares a worker's memory and time among requests."""
 
-from collections.abc import Sized
+import asyncio
 from time import perf_counter
 
 from noskew.http.eager import Line
 from noskew.http.settings import Settings
 
-_TURN = 0.006  # the seconds of heavy work that a turn of the loop aims at
-_MOST_AT_ONCE = 8
-_IDLE_TURNS = 8
+_TURN = 0.006  # the seconds of heavy work after which the loop turns
+_IDLE_TURNS = 8  # between heavy ones: the loop accepts one connection a turn, and a light request may need several
 
 
 class Capacity:
     """What one worker has to give."""
 
-    def __init__(self, settings: Settings, connections: Sized = ()) -> None:
-        self.settings, self._connections, self._known = settings, connections, 0
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
         self.free = settings.max_inflight_bytes
+        self.owed = 0.0  # the seconds of work that this turn's requests have left for the network
         self._line: Line | None = None  # while there is heavy work
-        self._admitted, self._began = 1, 0.0  # in the last turn
 
-    def pace(self) -> Line:
-        """Await before each slice of heavy work. A turn of the loop has few, and so light requests get answered."""
+    def admission(self) -> Line:
+        """Await before heavy work. A turn of the loop gets little of that, and so light requests are answered."""
         if self._line is None:
             self._line = Line()
-            self._schedule(self._line)
+            self._line.loop.call_soon(self._admit, self._line, 0)
         return self._line
 
-    def _schedule(self, line: Line) -> None:
-        # The loop accepts one connection a turn, so while clients come and go it gets several.
-        known, self._known = self._known, len(self._connections)
-        line.loop.call_soon(self._admit, line, 0 if known == self._known else _IDLE_TURNS)
+    async def pace(self) -> None:
+        """Await before each slice of long work, which gets a task, so that a shutdown waits for it."""
+        if asyncio.current_task() is None:
+            await asyncio.sleep(0)
+        await self.admission()
 
     def _admit(self, line: Line, after: int) -> None:
         if after:
             line.loop.call_soon(self._admit, line, after - 1)
             return
-        # Slices leave work behind for the network, which only the length of the whole last turn shows.
-        now = perf_counter()
-        room = min(_MOST_AT_ONCE, self._admitted * _TURN / (now - self._began))
-        self._admitted, self._began = 0, now
-        while line.waiters and (not self._admitted or (self._admitted < room and perf_counter() < now + _TURN)):
-            self._admitted += 1
-            line.release()
+        end, self.owed = perf_counter() + _TURN, 0.0
+        # A task runs later, at a cost that is unknown here, so it is the last of its turn.
+        while line.release() and line.waiters and perf_counter() + self.owed < end:
+            pass
         if line.waiters:
-            self._schedule(line)
+            line.loop.call_soon(self._admit, line, _IDLE_TURNS)
         else:
             self._line = None

@@ -28,13 +28,15 @@ class Line:
             self.waiters.append(future := self.loop.create_future())
             yield from future
 
-    def release(self) -> None:
-        """Let the first waiter go on. Call this from a callback of the loop, not from a task."""
+    def release(self) -> bool:
+        """Let the first waiter go on, and say if it has run already. Call this from the loop, not from a task."""
         waiter = self.waiters.popleft()
         if isinstance(waiter, tuple):
             run(waiter[0], waiter[1])
-        elif not waiter.cancelled():
+            return True
+        if not waiter.cancelled():
             waiter.set_result(None)
+        return False
 
 
 def run(work: Work, adopt: Adopt) -> None:
@@ -49,5 +51,5 @@ def run(work: Work, adopt: Adopt) -> None:
         awaited.waiters.append((work, adopt))
     elif awaited is None:  # asyncio.sleep(0)
         adopt(work)
-    else:
+    else:  # a future, whose result the task is then to fetch
         awaited.add_done_callback(lambda _: adopt(work))

@@ -18,8 +18,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from noskew.errors import NoskewError, NotFound
 from noskew.http import inference, native, tfserving
-from noskew.http.body import SMALL, Bytes, Lease
-from noskew.http.capacity import Capacity
+from noskew.http.body import Bytes, Lease
 from noskew.http.failures import Refusal, Reply, busy, failure
 from noskew.http.scoring import Endpoint, Request
 from noskew.http.service import Service
@@ -55,7 +54,7 @@ def _template(match: re.Match[str]) -> str:
 class Gateway:
     def __init__(self, service: Service, others: ASGIApp) -> None:
         self._service, self._others, self._traffic = service, others, service.traffic
-        self._capacity = Capacity(service.settings, service.connections)
+        self._capacity = service.capacity
         self._key = service.settings.api_key.encode()
         self._access_log = service.settings.access_log
         self._ids = map((os.urandom(6).hex().encode() + b"-%x").__mod__, itertools.count(1))
@@ -94,8 +93,8 @@ class Gateway:
                 route, endpoint = found
                 model = endpoint.predictor.name
                 body = await lease.read(receive, headers)
-                if len(body) > SMALL:
-                    await self._capacity.pace()
+                if len(body) > endpoint.scorer.light_bytes:
+                    await self._capacity.admission()
                 if len(body) > _QUICK or not (quick := endpoint.quick(bytes(body), headers)):
                     reply = await endpoint.careful(Request(body, headers, lease))
                 else:

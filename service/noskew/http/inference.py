@@ -59,7 +59,11 @@ class _Plan:
     inputs: list[Input]
     columns: list[int] | None  # which input each feature is, or None if one tensor holds whole rows
     rows: int
-    form: Callable[..., Form]  # optionally given another id, as JSON
+    form: Callable[[bytes | None], Form]  # given an id in JSON, or None for the request's own
+
+    @property
+    def binary_size(self) -> int:
+        return sum([each.binary_size or 0 for each in self.inputs])
 
 
 class Infer(Endpoint):
@@ -75,31 +79,31 @@ class Infer(Endpoint):
             return None
         if (length := headers.get(HEADER_LENGTH)) is None:
             head, texts = _without_data(body)
+            unpack = partial(self._from_json, texts)
         else:
-            split = int(length) if length.isdigit() and len(length) < 6 else 0
-            head = body[:split] if split <= _CACHED_HEAD else b""
+            head = body[: int(length)] if length.isdigit() and len(length) < 6 and int(length) < len(body) else b""
+            unpack = partial(self._from_binary, memoryview(body)[len(head) :])
         if identity := _ID.match(head):
             head = b'{"id":""' + head[identity.end() :]
-        if not head or not (plan := self._known_plan(head)):
+        if not 0 < len(head) <= _CACHED_HEAD or not (plan := self._known_plan(head)) or not (packed := unpack(plan)):
             return None
-        if not (packed := self._from_json(plan, texts) if length is None else self._from_binary(plan, body, split)):
-            return None
-        return packed, plan.form(identity[1]) if identity else plan.form()
+        return packed, plan.form(identity[1] if identity else None)
 
-    def _from_binary(self, plan: _Plan, body: bytes, start: int) -> Packed | None:
-        columns = []
+    def _from_binary(self, binary: memoryview, plan: _Plan) -> Packed | None:
+        if plan.binary_size != len(binary):
+            return None
+        columns, start = [], 0
         for each in plan.inputs:
-            if each.datatype not in tensors.NUMERIC or not each.binary_size or start + each.binary_size > len(body):
+            if each.datatype not in tensors.NUMERIC or not each.binary_size:
                 return None
-            block = memoryview(body)[start : (start := start + each.binary_size)]
+            block = binary[start : start + each.binary_size]
             columns.append(refuse_nan(np.frombuffer(block, tensors.NUMERIC[each.datatype])))
-        if start != len(body):
-            return None
-        return (
-            self.rows.quick.columns([columns[at] for at in plan.columns]) if plan.columns else columns[0].data.cast("B")
-        )
+            start += each.binary_size
+        if plan.columns is None:
+            return columns[0].data.cast("B")
+        return self.rows.quick.columns([columns[at] for at in plan.columns])
 
-    def _from_json(self, plan: _Plan, texts: list[bytes]) -> Packed | None:
+    def _from_json(self, texts: list[bytes], plan: _Plan) -> Packed | None:
         if [each.data for each in plan.inputs] != [[]] * len(texts):
             return None
         if plan.columns is None:
@@ -135,7 +139,7 @@ class Infer(Endpoint):
             document, await jsontext.elements(inputs, lease) if isinstance(inputs, memoryview) else inputs
         )
         check_rows(plan.rows, lease)
-        reply = await self.scorer.in_slices(await self._batches(plan, view[split:], lease), plan.form(), lease)
+        reply = await self.scorer.in_slices(await self._batches(plan, view[split:], lease), plan.form(None), lease)
         if encoding := _encoding(headers):
             packed = await in_thread(zlib.compress, reply.body, 1, 31 if encoding == b"gzip" else 15)
             return Reply(200, [*reply.headers, (b"content-encoding", encoding)], packed)
@@ -177,8 +181,10 @@ class Infer(Endpoint):
         blocks, end = [], 0
         for each in plan.inputs:
             blocks.append(binary[end : (end := end + (each.binary_size or 0))])
-        if end != len(binary):
-            raise InvalidInput(f"the inputs declare {shown(end)} binary bytes, and the body has {len(binary)}")
+        if plan.binary_size != len(binary):
+            raise InvalidInput(
+                f"the inputs declare {shown(plan.binary_size)} binary bytes, and the body has {len(binary)}"
+            )
         text = not self.predictor.manifest.image
         flats = [await plan.inputs[at].elements(blocks[at], text, lease) for at in plan.columns or [0]]
         return self.rows.columns(flats) if plan.columns else self.rows.matrix(flats[0])
@@ -202,7 +208,7 @@ class Infer(Endpoint):
             chosen[name] = output, given.get("binary_data", binary) is True
         return chosen
 
-    def _form(self, document: dict[str, Any]) -> Callable[..., Form]:
+    def _form(self, document: dict[str, Any]) -> Callable[[bytes | None], Form]:
         chosen = self._chosen(document)
         identity = document.get("id")
         if identity is not None and not (
@@ -231,7 +237,7 @@ class Infer(Endpoint):
 
         parts = tuple(output.binary if binary else output.json for output, binary in chosen.values())
         own = b"" if identity is None else orjson.dumps(identity)
-        return lambda named=own: Form(parts, partial(finish, named))
+        return lambda named: Form(parts, partial(finish, named or own))
 
 
 def _without_data(body: bytes) -> tuple[bytes, list[bytes]]:
@@ -249,7 +255,7 @@ def _without_data(body: bytes) -> tuple[bytes, list[bytes]]:
             return b"", []
         texts.append(body[start:end])
     head = b"[]".join([*rest, body[end:]])
-    plain = texts and len(head) <= _CACHED_HEAD and head.count(b'"data"') == len(texts) and head.find(b"\\") < 0
+    plain = texts and head.count(b'"data"') == len(texts) and head.find(b"\\") < 0
     return head if plain else b"", texts
 
 

@@ -94,7 +94,7 @@ class Predict(Endpoint):
                 raise InvalidInput(EMPTY, "empty")
         else:
             async for done, batch in self.scorer.decoded(source, lease):
-                chunks.append(sheets.scored(None, await self.scorer.answer(batch, done)))
+                chunks.append(sheets.scored(None, await self.scorer.answer(batch, done, lease)))
                 lease.take(2 * len(chunks[-1]))
         headers = [_CSV, (b"noskew-version", b"%d" % self.predictor.version), (b"noskew-failed-rows", b"%d" % failed)]
         return Reply(200, headers, b"".join(chunks))

@@ -26,7 +26,8 @@ class _Corked:
         elif data.startswith(b"HTTP/1.1 200"):
             self.head = data
             return
-        self._transport.write(data)
+        if not self.is_closing():  # uvicorn tells only the last of several pipelined requests that the client left
+            self._transport.write(data)
 
     def close(self) -> None:
         if self.head:
@@ -79,6 +80,14 @@ class Protocol(HttpToolsProtocol):
             self._adopt(cycle.run_asgi(self.app))
         else:
             eager.run(cycle.run_asgi(self.app), self._adopt)
+
+    def eof_received(self) -> bool:  # type: ignore[override]
+        """A client that has sent its whole request may close its own side, and still wait for the reply."""
+        cycle = self.cycle
+        if cycle is None or cycle.more_body or cycle.response_complete or self._refused:
+            return False
+        cycle.keep_alive = False
+        return True
 
     def _check_head(self) -> None:
         """An unfinished header line is inside the parser, so is known only by the bytes that it was fed."""

@@ -83,14 +83,13 @@ class QuickRecords(QuickRows):
         fields = [f"f{at}" for at in range(self._width)]
         self._named = not re.search(r'["\\\x00-\x1f]', "".join(records.names))  # msgspec takes no such names
         names = dict(zip(fields, records.names, strict=True)) if self._named else None
-        record: Any
-        record, lists = (
-            msgspec.defstruct(
-                "Record", list(zip(fields, each, strict=True)), rename=names, forbid_unknown_fields=True, gc=False
-            )
-            for each in (kinds, [msgspec.Raw] * self._width)
-        )
-        self._lists = msgspec.json.Decoder(lists).decode
+
+        def struct_of(types: list[Any]) -> Any:
+            typed = list(zip(fields, types, strict=True))
+            return msgspec.defstruct("Record", typed, rename=names, forbid_unknown_fields=True, gc=False)
+
+        record: Any = struct_of(kinds)
+        self._lists = msgspec.json.Decoder(struct_of([msgspec.Raw] * self._width)).decode
         self._cells = [msgspec.json.Decoder(list[kind]).decode for kind in kinds]  # type: ignore[valid-type]
         self._record = msgspec.json.Decoder(record).decode
         self._list = msgspec.json.Decoder(list[record]).decode

@@ -98,7 +98,7 @@ class Rows:
                 yield self.records.records(list(map(adapt, data[part])) if adapt else data[part])
             return
         view, start = memoryview(data), 1
-        while quickly and len(view) - start > jsontext.WHOLE:
+        while quickly and view[-1] == ord("]") and len(view) - start > jsontext.WHOLE:
             # Guess where a record ends, which saves following the brackets. Only a right guess parses.
             await lease.capacity.pace()
             chunk = bytes(view[start : start + jsontext.WHOLE])

@@ -3,12 +3,13 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from time import perf_counter
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from noskew.errors import MAX_WARNINGS, Entry, Finding, InvalidInput, TooLarge, entries
-from noskew.http.body import Bytes, Lease
+from noskew.http.body import SMALL, Bytes, Lease
 from noskew.http.eager import Line
 from noskew.http.failures import Reply
 from noskew.http.quick import Packed
@@ -23,7 +24,10 @@ from noskew.preprocessing.records import EMPTY
 T = TypeVar("T")
 _THREADS = ThreadPoolExecutor(3, "noskew-work")  # for work that lets go of the GIL
 _REPLY_COPIES = 3
-_FEW_ROWS = 256
+_FEW_ROWS = 256  # from a careful decoder, that are merged too
+_LIGHT = 0.001  # the most seconds that a request may take of the network without waiting in line
+_FIRST_GUESS = 2e-5  # seconds a row
+_TELLING_ROWS = 16  # in a smaller call, the fixed cost hides the cost of a row
 _MOST_MERGED = 1 << 17  # values, past which a turn takes no further request
 
 
@@ -65,6 +69,11 @@ class Scorer:
         self.recent = Recent(len(predictor.manifest.features))
         self._loop = asyncio.get_running_loop()
         self._turn: _Turn | None = None
+        self._expect(_FIRST_GUESS)
+
+    def _expect(self, row_seconds: float) -> None:
+        self._row_seconds = row_seconds
+        self.light_bytes = min(SMALL, 2 * self.rows.width * _LIGHT / row_seconds)  # as text, a value has two or more
 
     def predict(self, batch: Batch) -> Answers:
         """Each row stands or falls by itself."""
@@ -72,10 +81,10 @@ class Scorer:
         self._loop.call_soon(self._count, answers)  # once the reply is on its way
         return answers
 
-    async def answer(self, batch: Batch, rows_before: int = 0) -> Answers:
+    async def answer(self, batch: Batch, rows_before: int, lease: Lease) -> Answers:
         """All rows, or InvalidInput."""
         if not rows_before and len(batch.values) <= _FEW_ROWS and not (batch.errors or batch.warnings):
-            turn, start = self._join(batch.values.tobytes(), len(batch.values))
+            turn, start = self._join(batch.values.tobytes(), len(batch.values), lease)
             await turn
             return self._share(turn, start, len(batch.values))
         answers = self.predictor.predict(batch).checked(rows_before)
@@ -99,24 +108,26 @@ class Scorer:
             if count > ROWS_AT_ONCE:
                 return await self.in_slices(self.rows.sliced(self.rows.unpack(packed)), form, lease)
             check_rows(count, lease)
-        turn, start = self._join(packed, count)
+        turn, start = self._join(packed, count, lease)
         await turn
         answers = turn.outcome
-        if turn.rows == len(turn.values) and isinstance(answers, Answers) and not answers.errors:
-            texts: Sequence[bytes] = answers.rows(form.parts)[start]  # single rows are written at one go
+        single_rows = turn.rows == len(turn.values)  # whose texts are written at one go, and then split
+        if single_rows and isinstance(answers, Answers) and not answers.errors:
+            texts: Sequence[bytes] = answers.rows(form.parts)[start]
             warnings = within(answers.warnings, start, 1) if answers.warnings else None
         else:
             answers = self._share(turn, start, count)
             texts, warnings = [part.whole(answers) for part in form.parts], answers.warnings
         return form.finish(texts, count, entries(warnings, MAX_WARNINGS) if warnings else [])
 
-    def _join(self, packed: Packed, count: int) -> tuple[_Turn, int]:
+    def _join(self, packed: Packed, count: int, lease: Lease) -> tuple[_Turn, int]:
         """The turn to await, and where the rows start in it."""
         if (turn := self._turn) is None or turn.rows > self._most_merged:
             turn = self._turn = _Turn()
             self._loop.call_soon(self._flush, turn)
         turn.values.append(packed)
         turn.rows += count
+        lease.capacity.owed += count * self._row_seconds
         return turn, turn.rows - count
 
     def _share(self, turn: _Turn, start: int, count: int) -> Answers:
@@ -130,9 +141,13 @@ class Scorer:
     def _flush(self, turn: _Turn) -> None:
         if turn is self._turn:
             self._turn = None
+        began = perf_counter()
         try:
             values = turn.values[0] if len(turn.values) == 1 else b"".join(turn.values)
             turn.outcome = answers = self.predictor.predict(self.rows.unpack(values))
+            row_seconds = (perf_counter() - began) / turn.rows
+            if turn.rows >= _TELLING_ROWS or row_seconds < self._row_seconds:
+                self._expect(row_seconds)
             if not answers.errors:  # or else each request that stands counts its own rows
                 self._loop.call_soon(self._count, answers)
         except Exception as error:  # a fault of ours, which each request is to report rather than hang
@@ -177,7 +192,7 @@ class Scorer:
         warnings: list[Finding] = []
         count = warned = omitted = 0
         async for done, batch in self.decoded(batches, lease):
-            answers = await self.answer(batch, done)
+            answers = await self.answer(batch, done, lease)
             fresh = sum(len(warning.rows) for warning in answers.warnings)
             if warned < MAX_WARNINGS:
                 warnings += [warning.moved(done) for warning in answers.warnings]

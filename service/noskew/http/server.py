@@ -43,7 +43,6 @@ class _Server(uvicorn.Server):
             timeout_lame_duck=settings.shutdown_delay,
         )
         super().__init__(config)
-        self.server_state.connections = service.connections
         self._service, self._channel, self._parent = service, channel, os.getppid()
         self._chores: set[asyncio.Task[object]] = set()
 
@@ -79,6 +78,10 @@ class _Server(uvicorn.Server):
                     connection.patrol(now)
             if self._channel and os.getppid() != self._parent:
                 self.should_exit = True
+
+    async def _wait_tasks_to_complete(self) -> None:
+        await self._service.capacity.pace()  # behind the requests that have no task yet
+        await super()._wait_tasks_to_complete()
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         """Unlike uvicorn's own, this does not raise the signal again, so a clean stop exits with 0."""

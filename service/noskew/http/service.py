@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from noskew.errors import NoskewError
+from noskew.http.capacity import Capacity
 from noskew.http.scoring import Scorer
 from noskew.http.settings import Settings
 from noskew.http.traffic import Board, Traffic
@@ -28,7 +29,7 @@ class Service:
         self.registry = Registry(root, threads, self._failed)
         self.scorers: dict[Predictor, Scorer] = {}
         self.on_change: Callable[[], None] = lambda: None
-        self.connections: set[Any] = set()
+        self.capacity = Capacity(settings)
         self.draining = False
         self._announced: dict[str, int] = {}
         self._failures: dict[str, int] = {}  # written by the registry's thread

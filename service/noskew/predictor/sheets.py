@@ -89,7 +89,7 @@ class Sheet:
         if self._converters:  # some column may have empty cells
             if json.find(b"n") >= 0:
                 return None
-            for empty in (b",,", b",,", b"[,", b",]"):
+            for empty in (b",,", b",,", b"[,", b",]"):  # one pass fills only every other one of a run
                 json = json.replace(empty, empty[:1] + b"null" + empty[1:])
         found = (arrays.numbers_or_gaps if self._converters else arrays.numbers)(json)
         if not found or found[1] != (len(lines), len(self.header)):
