@@ -54,6 +54,7 @@ class Protocol(HttpToolsProtocol):
         cycle.transport = self._corked
         if self._parsing:
             self._fresh = cycle
+            cycle.body = b""  # type: ignore[assignment]  # unlike a bytearray, this takes on a first chunk uncopied
         else:
             self._adopt(cycle.run_asgi(app))
 
