@@ -7,7 +7,7 @@ from noskew.http.eager import Line
 from noskew.http.settings import Settings
 
 _TURN = 0.006  # the seconds of heavy work after which the loop turns
-_IDLE_TURNS = 8  # between heavy ones: the loop accepts one connection a turn, and a light request may need several
+_IDLE_TURNS = 8  # after a heavy one: the loop accepts one connection a turn, and a light request may need several
 
 
 class Capacity:
@@ -35,12 +35,11 @@ class Capacity:
     def _admit(self, line: Line, after: int) -> None:
         if after:
             line.loop.call_soon(self._admit, line, after - 1)
-            return
-        end, self.owed = perf_counter() + _TURN, 0.0
-        # A task runs later, at a cost that is unknown here, so it is the last of its turn.
-        while line.release() and line.waiters and perf_counter() + self.owed < end:
-            pass
-        if line.waiters:
-            line.loop.call_soon(self._admit, line, _IDLE_TURNS)
-        else:
+        elif not line.waiters:
             self._line = None
+        else:
+            end, self.owed = perf_counter() + _TURN, 0.0
+            # A task runs later, at a cost that is unknown here, so it is the last of its turn.
+            while line.release() and line.waiters and perf_counter() + self.owed < end:
+                pass
+            line.loop.call_soon(self._admit, line, _IDLE_TURNS)
