@@ -43,6 +43,7 @@ class _Server(uvicorn.Server):
             timeout_lame_duck=settings.shutdown_delay,
         )
         super().__init__(config)
+        self.server_state.connections = service.connections
         self._service, self._channel, self._parent = service, channel, os.getppid()
         self._chores: set[asyncio.Task[object]] = set()
 

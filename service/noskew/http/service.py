@@ -29,7 +29,8 @@ class Service:
         self.registry = Registry(root, threads, self._failed)
         self.scorers: dict[Predictor, Scorer] = {}
         self.on_change: Callable[[], None] = lambda: None
-        self.capacity = Capacity(settings)
+        self.connections: set[Any] = set()
+        self.capacity = Capacity(settings, self.connections)
         self.draining = False
         self._announced: dict[str, int] = {}
         self._failures: dict[str, int] = {}  # written by the registry's thread
