@@ -9,7 +9,7 @@ from noskew.errors import InvalidInput, TooLarge, shown
 from noskew.http.capacity import Capacity
 from noskew.http.failures import Refusal, busy
 
-SMALL = 1 << 13  # a body up to this size is handled at once
+SMALL = 1 << 13  # a body up to this size is handled at once, unless its model is slow
 _COPIES = 3  # a body, its values, and what is made on the way between them
 _INFLATE_STEP = 1 << 20
 
