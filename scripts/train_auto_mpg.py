@@ -3,11 +3,11 @@
 import pandas as pd
 
 from noskew.cli.main import run
-from noskew.training import dataset
-from noskew.training.committee import Shape
+from noskew.training.data import dataset
 from noskew.training.job import Job, download, file_sha256, recipe_options
-from noskew.training.learner import Network
-from noskew.training.table import train_table
+from noskew.training.table.committee import Shape
+from noskew.training.table.learner import Network
+from noskew.training.table.trainer import train_table
 
 URL = "https://archive.ics.uci.edu/ml/machine-learning-databases/auto-mpg/auto-mpg.data"
 SHA256 = "48b830e11feee5572525f8f1691ddb9d38d3d7b7063edcd8fca672c2a5e17d8d"

@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 
 from noskew.cli.main import run
-from noskew.training import dataset
-from noskew.training.committee import Shape
+from noskew.training.data import dataset
 from noskew.training.job import Job, download, file_sha256, recipe_options
-from noskew.training.learner import Network
-from noskew.training.table import train_table
+from noskew.training.table.committee import Shape
+from noskew.training.table.learner import Network
+from noskew.training.table.trainer import train_table
 
 URL = "https://storage.googleapis.com/tensorflow/tf-keras-datasets/boston_housing.npz"
 SHA256 = "f553886a1f8d56431e820c5b82552d9d95cfcb96d1e678153f8839538947dff5"

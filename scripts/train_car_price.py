@@ -2,11 +2,11 @@
 
 from noskew.cli.main import run
 from noskew.errors import NoskewError
-from noskew.training import dataset
-from noskew.training.committee import Shape
+from noskew.training.data import dataset
 from noskew.training.job import Job, file_sha256, recipe_options
-from noskew.training.learner import Network
-from noskew.training.table import train_table
+from noskew.training.table.committee import Shape
+from noskew.training.table.learner import Network
+from noskew.training.table.trainer import train_table
 
 KAGGLE = "https://www.kaggle.com/datasets/mayankpatel14/second-hand-used-cars-data-set-linear-regression"
 FIELDS = ["years", "km", "rating", "condition", "economy", "top_speed", "hp", "torque"]

@@ -8,7 +8,7 @@ import numpy as np
 
 import noskew.training  # noqa: F401  (quietens TensorFlow, so comes before it)
 from noskew.cli.main import run
-from noskew.training.digits import Pictures, train_digits
+from noskew.training.digits.trainer import Pictures, train_digits
 from noskew.training.job import Job, download, recipe_options
 
 import keras  # isort: skip

@@ -6,7 +6,7 @@ import os
 import platform
 from typing import Any
 
-from noskew.http.settings import read_settings
+from noskew.http.server.settings import read_settings
 
 _ARENA_MAX, _MMAP_THRESHOLD, _TRIM_THRESHOLD = -8, -3, -1  # glibc's mallopt parameters
 
@@ -24,8 +24,8 @@ def serve(**options: Any) -> None:
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     _tune_allocator()
     gc.disable()  # the imports make no garbage worth looking for
-    from noskew.http import server
+    from noskew.http.server import startup
 
     gc.freeze()
     gc.enable()
-    server.serve(settings)
+    startup.serve(settings)

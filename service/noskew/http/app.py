@@ -17,7 +17,7 @@ from noskew import __version__
 from noskew.artifact import store
 from noskew.artifact.manifest import REPORT
 from noskew.errors import BadArtifact, NoskewError, NotFound
-from noskew.http import discovery
+from noskew.http.apis import discovery
 from noskew.http.failures import Refusal, failure
 from noskew.http.gateway import Gateway
 from noskew.http.service import Service, drift_report
@@ -145,7 +145,7 @@ def _add_pages(app: FastAPI, service: Service) -> None:
         return FileResponse(file, headers={"cache-control": "no-cache"})
 
     async def openapi(_: Request) -> Response:
-        from noskew.http.openapi import document
+        from noskew.http.apis.openapi import document
 
         described: dict[str, Any] = await asyncio.to_thread(
             document, app, service.registry.live(), bool(service.settings.api_key)

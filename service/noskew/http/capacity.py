@@ -5,7 +5,7 @@ from collections.abc import Sized
 from time import perf_counter
 
 from noskew.http.eager import Line
-from noskew.http.settings import Settings
+from noskew.http.server.settings import Settings
 
 _TURN = 0.006  # the seconds of heavy work after which the loop turns
 _IDLE_TURNS = 4  # after a heavy one, since a light request may need several

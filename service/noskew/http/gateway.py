@@ -17,8 +17,8 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from noskew.errors import NoskewError, NotFound
-from noskew.http import inference, native, tfserving
-from noskew.http.body import Bytes, Lease
+from noskew.http.apis import native, tfserving, v2
+from noskew.http.decoding.body import Bytes, Lease
 from noskew.http.failures import Refusal, Reply, busy, failure
 from noskew.http.scoring import Endpoint, Request
 from noskew.http.service import Service
@@ -35,7 +35,7 @@ _ENDPOINTS: dict[str, type[Endpoint]] = {
     "/v1/models/{name}:regress": tfserving.Regress,
     "/v1/models/{name}:classify": tfserving.Classify,
     "/v1/models/{name}:explain": tfserving.Explain,
-    "/v2/models/{name}/infer": inference.Infer,
+    "/v2/models/{name}/infer": v2.Infer,
 }
 # The pages are empty shells, which ask for the key before they show anything.
 _OPEN = re.compile(r"/|/docs|/static/[\w.-]+|(?:/v2)?/health/(?:live|ready)")

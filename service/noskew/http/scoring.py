@@ -9,17 +9,17 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from noskew.errors import MAX_WARNINGS, Entry, Finding, InvalidInput, TooLarge, entries
-from noskew.http.body import SMALL, Bytes, Lease
+from noskew.http.decoding.body import SMALL, Bytes, Lease
+from noskew.http.decoding.fast import Packed
+from noskew.http.decoding.rows import ROWS_AT_ONCE, Rows, check_rows
 from noskew.http.eager import Line
 from noskew.http.failures import Reply
-from noskew.http.quick import Packed
-from noskew.http.rows import ROWS_AT_ONCE, Rows, check_rows
 from noskew.http.traffic import Traffic
 from noskew.predictor.answers import Answers, Part, within
 from noskew.predictor.drift import Recent
 from noskew.predictor.predictor import Predictor
 from noskew.preprocessing.batch import Batch
-from noskew.preprocessing.records import EMPTY
+from noskew.preprocessing.columns.records import EMPTY
 
 T = TypeVar("T")
 _THREADS = ThreadPoolExecutor(3, "noskew-work")  # for work that lets go of the GIL
@@ -176,7 +176,7 @@ class Scorer:
             raise InvalidInput(EMPTY, "empty")
 
     async def _decode(self, batch: Batch, row: int, lease: Lease) -> int:
-        from noskew.preprocessing.images import Picture  # Pillow loads with the first picture
+        from noskew.preprocessing.pictures.images import Picture  # Pillow loads with the first picture
 
         limits = lease.settings.max_jpeg_megapixels, lease.settings.max_image_megapixels
         picture = await in_thread(Picture, batch.files.pop(row), *limits)

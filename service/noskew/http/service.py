@@ -10,7 +10,7 @@ from typing import Any
 from noskew.errors import NoskewError
 from noskew.http.capacity import Capacity
 from noskew.http.scoring import Scorer
-from noskew.http.settings import Settings
+from noskew.http.server.settings import Settings
 from noskew.http.traffic import Board, Traffic
 from noskew.predictor import drift
 from noskew.predictor.predictor import Predictor

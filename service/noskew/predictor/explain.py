@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from noskew.errors import MAX_WARNINGS, InvalidInput, entries
 from noskew.predictor.predictor import Predictor
 from noskew.preprocessing.batch import Batch, Tensor, Values
-from noskew.preprocessing.pixels import PixelRules
+from noskew.preprocessing.pictures.pixels import PixelRules
 from noskew.schema import Image
 
 EXACT_FIELDS = 13

@@ -14,7 +14,7 @@ from noskew.predictor.card import card
 from noskew.predictor.explain import explain
 from noskew.predictor.predictor import Predictor
 from noskew.preprocessing.batch import REFUSED, Batch
-from noskew.preprocessing.records import EMPTY, Records
+from noskew.preprocessing.columns.records import EMPTY, Records
 
 _VALUES_AT_ONCE = 1 << 18
 

@@ -12,9 +12,9 @@ from noskew.errors import MAX_IMAGE_MEGAPIXELS, MAX_JPEG_MEGAPIXELS, BadArtifact
 from noskew.predictor.answers import Answers, Labels
 from noskew.predictor.network import Network
 from noskew.preprocessing.batch import Batch, Tensor, note
-from noskew.preprocessing.pixels import PixelRules
-from noskew.preprocessing.records import ImageRecords, Records
-from noskew.preprocessing.table import TableRules
+from noskew.preprocessing.columns.records import ImageRecords, Records
+from noskew.preprocessing.columns.rules import TableRules
+from noskew.preprocessing.pictures.pixels import PixelRules
 from noskew.schema import Interval
 
 _SURE = 0.9  # below this confidence, a picture may be no digit at all
@@ -57,7 +57,7 @@ class Predictor:
     def decode_files(self, batch: Batch) -> None:
         """Decode the image files that the caller has not, within the default limits."""
         while batch.files and self.manifest.image:
-            from noskew.preprocessing.images import Picture
+            from noskew.preprocessing.pictures.images import Picture
 
             row, file = batch.files.popitem()
             with batch.refusing(row):

@@ -13,7 +13,7 @@ from sklearn.pipeline import Pipeline
 
 from noskew.errors import NoskewError, shown
 from noskew.schema import Feature, Input, Label
-from noskew.training.dataset import plain
+from noskew.training.data.dataset import plain
 
 _TYPES = {str: "string", float: "number", int: "integer", bool: "boolean"}  # of mixed levels, the first counts
 GAP_LEVEL = ""  # what a text category's gaps are filled with, to be a level of their own

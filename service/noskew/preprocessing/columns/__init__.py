@@ -1,0 +1,1 @@
+"""A table's raw values into network inputs."""

@@ -1,0 +1,169 @@
+"""The careful decoder: records and columns of Python values into a batch. It names what it cannot read."""
+
+import difflib
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from itertools import chain, islice
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+
+from noskew.errors import MAX_ERRORS, Finding, InvalidInput, listing, shown
+from noskew.preprocessing.batch import REFUSED, Batch, Values
+from noskew.preprocessing.columns.cells import Cells, numbers
+from noskew.schema import Schema, name_key
+
+EMPTY = "the batch is empty: send at least one record"
+
+
+class Repeated(dict[str, Any]):
+    """An object in which some key stood twice. `names` has every key as it was written."""
+
+    def __init__(self, pairs: list[tuple[str, Any]]) -> None:
+        super().__init__(pairs)
+        self.names = tuple(name for name, _ in pairs)
+
+
+class Records:
+    """Reads the records of a table model."""
+
+    def __init__(self, schema: Schema) -> None:
+        self.schema = schema
+        self.names = [feature.name for feature in schema.features]
+        self.cells = [Cells(feature) for feature in schema.features]
+        self._layouts = [] if any(cells.is_text for cells in self.cells) else schema.layouts
+        self._exact = {name: at for at, name in enumerate(self.names)}
+        keys = Counter(map(name_key, self.names))  # fields such as t and T must be spelled exactly
+        self._keys = {name_key(name): at for at, name in enumerate(self.names) if keys[name_key(name)] == 1}
+        self._unused = {schema.target, *schema.ignored} - set(self.names)
+        self._unused_keys = set(map(name_key, self._unused))
+
+    def takes_numbers(self, layout: tuple[int, ...]) -> bool:
+        """Whether numbers nested like this are a row of a batch as they stand."""
+        return layout in self._layouts
+
+    def match(self, given: Sequence[object], extras: bool) -> tuple[list[int | None], list[Finding]]:
+        """Where each feature stands among the given names, and what is wrong with those."""
+        places: list[int | None] = [None] * len(self.names)
+        faults, unknown = [], []
+        for place, name in enumerate(map(str, given)):
+            key = name_key(name[:1000])
+            at = None if name in self._unused else self._exact.get(name, self._keys.get(key))
+            if at is None:
+                if key not in self._unused_keys:
+                    unknown.append(name)
+            elif places[at] is None:
+                places[at] = place
+            else:
+                faults.append(Finding((), self.names[at], "duplicate_field", "is given twice"))
+        missing = [name for name, at in zip(self.names, places, strict=True) if at is None]
+        likely = {name_key(name): name for name in missing or self.names} if unknown else {}
+        guesses = {}
+        for name in unknown[:MAX_ERRORS] if missing or not extras else ():
+            near = difflib.get_close_matches(name_key(name[:80]), likely, n=1, cutoff=0.5)
+            meant = likely[near[0]] if near else None
+            guesses[meant] = f" (did you mean it by {shown(name)}?)"
+            if not extras:
+                hint = f"did you mean {shown(meant)}?" if meant else f"the fields are {listing(self.names)}"
+                faults.append(Finding((), shown(name)[1:-1], "unknown_field", f"is not a field; {hint}"))
+        for name in missing:
+            faults.append(Finding((), name, "missing_field", "is missing" + (guesses.get(name, "") if extras else "")))
+        return places, faults
+
+    def locate(self, given: Sequence[object], extras: bool = True) -> list[int]:
+        places, faults = self.match(given, extras)
+        if faults:
+            raise InvalidInput(faults)
+        return [place for place in places if place is not None]
+
+    def columns(self, columns: Sequence[Sequence[Any]]) -> Batch:
+        """One column per feature, in order."""
+        batch = Batch(np.empty((len(columns[0]), len(columns))))
+        for at, (cells, column) in enumerate(zip(self.cells, columns, strict=True)):
+            batch.values[:, at] = cells.read(column, batch.errors)
+        return batch
+
+    def records(self, records: Sequence[Any]) -> Batch:
+        """Objects, or lists of values in order. Rows with the same keys are read together."""
+        batch = Batch(np.full((len(records), len(self.names)), REFUSED))
+        groups: dict[tuple[object, ...] | int | None, list[int]] = defaultdict(list)
+        for row, record in enumerate(records):
+            if isinstance(record, (list, tuple)):
+                groups[len(record)].append(row)
+            elif isinstance(record, (dict, Mapping)):
+                groups[record.names if isinstance(record, Repeated) else tuple(record)].append(row)
+            else:
+                groups[None].append(row)
+        for form, rows in groups.items():
+            if len(batch.errors) > MAX_ERRORS:
+                break
+            if isinstance(form, tuple):
+                places, faults = self.match(form, extras=False)
+                batch.errors += [fault._replace(rows=rows) for fault in faults]
+                keys: Sequence[Any] = [None if place is None else form[place] for place in places]
+            elif form == len(self.names):
+                keys = range(form)
+            else:
+                batch.errors.append(self._misshapen(rows, form))
+                continue
+            alike, where = [records[row] for row in rows], np.array(rows)
+            errors: list[Finding] = []
+            for at, (cells, key) in enumerate(zip(self.cells, keys, strict=True)):
+                if key is not None:
+                    batch.values[where, at] = cells.read(list(map(itemgetter(key), alike)), errors)
+            batch.errors += [error._replace(rows=[rows[each] for each in error.rows]) for error in errors]
+        return batch
+
+    def _misshapen(self, rows: list[int], length: int | None) -> Finding:
+        wanted = f"{len(self.names)} values ({listing(self.names)})"
+        if length is None:
+            message = f"a record is an object, or a list of {wanted}; one list of values is sent as [[...]]"
+            return Finding(rows, None, "not_a_record", message)
+        return Finding(rows, None, "wrong_length", f"has {length} values, and the model takes {wanted}")
+
+
+class ImageRecords(Records):
+    """Reads the records of an image model: pixels, or files to be decoded later."""
+
+    def columns(self, columns: Sequence[Sequence[Any]]) -> Batch:
+        return self.records(columns[0])
+
+    def locate(self, given: Sequence[object], extras: bool = True) -> list[int]:
+        return super().locate(["pixels" if name_key(str(name)) == "image" else name for name in given], extras)
+
+    def records(self, records: Sequence[Any]) -> Batch:
+        batch = Batch(np.full((len(records), self.schema.width), REFUSED))
+        for row, record in enumerate(records):
+            with batch.refusing(row):
+                picture = self._picture(record)
+                if isinstance(picture, bytes | str):
+                    batch.files[row] = picture
+                else:
+                    batch.values[row] = self._pixels(picture)
+            if len(batch.errors) > MAX_ERRORS:
+                break
+        return batch
+
+    def _picture(self, record: Any) -> Any:
+        if not isinstance(record, Mapping):
+            return record
+        names = record.names if isinstance(record, Repeated) else tuple(record)
+        return record[names[self.locate(names, extras=False)[0]]]
+
+    def _pixels(self, nested: Any) -> Values:
+        level, shape = [nested.tolist() if isinstance(nested, np.ndarray) else nested], []
+        while level and set(map(type, level)) <= {list, tuple} and len(set(map(len, level))) == 1:
+            shape.append(len(level[0]))
+            level = list(islice(chain.from_iterable(level), self.schema.width))
+        if tuple(shape) not in self.schema.layouts:
+            wanted = " or ".join(" x ".join(map(str, layout)) for layout in self.schema.layouts)
+            found = " x ".join(map(str, shape)) + " values" if shape else shown(nested)
+            ragged = " of uneven length" if any(isinstance(each, list) for each in level) else ""
+            message = f"must be {wanted} numbers, not {found}{ragged}"
+            raise InvalidInput([Finding((), "pixels", "wrong_length", message)])
+        values = numbers(level)
+        if not (finite := np.isfinite(values)).all():
+            message = f"must be numbers from 0 to 255, not {shown(level[finite.argmin()])}"
+            raise InvalidInput([Finding((), "pixels", "not_a_number", message)])
+        return values

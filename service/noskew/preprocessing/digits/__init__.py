@@ -1,0 +1,1 @@
+"""Finds a handwritten digit in a picture, and lays it out as MNIST does."""

@@ -1,0 +1,1 @@
+"""Publishes models that were trained elsewhere."""

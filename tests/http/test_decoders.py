@@ -1,0 +1,294 @@
+"""Whatever a fast decoder accepts, the careful one reads to the same values."""
+
+import asyncio
+import csv
+import io
+import json
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from noskew import registry
+from noskew.errors import InvalidInput, NoskewError
+from noskew.http.apis import native, tfserving, v2
+from noskew.http.capacity import Capacity
+from noskew.http.decoding import jsontext
+from noskew.http.decoding.body import Lease
+from noskew.http.scoring import Request, Scorer
+from noskew.http.server.settings import Settings
+from noskew.http.traffic import Traffic
+from noskew.predictor import sheets
+from noskew.preprocessing.digits.morphology import pieces
+from noskew.tables import arrays
+from support import HOME, MPG
+
+TOKENS = [
+    "null",
+    "true",
+    '"1"',
+    '"Ås"',
+    "NaN",
+    "1e999",
+    "-0",
+    "1e39",
+    "01",
+    "[1]",
+    "[]",
+    "{}",
+    "9" * 25,
+    "0.1",
+    "2",
+    ",",
+    ":",
+    "[",
+    "]",
+    '"',
+    "\\",
+    " ",
+    "}",
+    '"weight":1,',
+    '"area":1,',
+    "\ufeff",
+    '"data":[],',
+    "-7e307",
+    '"id":"b",',
+]
+
+
+@st.composite
+def damaged(draw, texts, tokens=TOKENS):
+    """One of the texts, with up to two stretches replaced."""
+    text = draw(st.sampled_from(texts))
+    for _ in range(draw(st.integers(0, 2))):
+        joints = [at for at in range(len(text) + 1) if not (0 < at < len(text) and text[at - 1 : at + 1].isalnum())]
+        start = draw(st.integers(0, len(joints) - 1))
+        end = min(start + draw(st.integers(0, 2)), len(joints) - 1)
+        text = text[: joints[start]] + draw(st.sampled_from([*tokens, ""])) + text[joints[end] :]
+    return text
+
+
+def bodies(record, kind):
+    row = record["pixels"] if "pixels" in record else list(record.values())
+    many = 2 if "pixels" in record else 30
+    batches = [[record], [record] * 3, [row], [row] * many]
+    columns = [{key: [value] * 2 for key, value in record.items()}]
+    if "pixels" in record:
+        batches.append([np.reshape(row, (28, 28, 1)).tolist()])
+    else:
+        gappy = "horsepower" if "horsepower" in record else "age"
+        batches.append([row, list((record | {gappy: None}).values())] * 15)
+        columns.append(dict(reversed((columns[0] | {gappy: [None, 9]}).items())))
+        columns.append({key: [value] if isinstance(value, str) else [[value]] for key, value in record.items()})
+    if kind is v2.Infer:
+        tensor = {"name": "x", "shape": [2, len(row)], "datatype": "FP32"}
+        return [{"id": "a", "inputs": [tensor | {"data": data}]} for data in (row * 2, [row] * 2)] + [
+            {"inputs": [{"name": k, "data": x, "shape": np.shape(x), "datatype": "FP64"} for k, x in each.items()]}
+            for each in columns
+        ]
+    if kind is native.Predict:
+        return [record, *batches]
+    return [{key: x} for x in batches for key in ("instances", "inputs")] + [{"inputs": x} for x in columns]
+
+
+async def outcome(reply):
+    try:
+        return await reply
+    except NoskewError as error:
+        return sorted((each["row"], each["field"], each["code"]) for each in error.entries)
+
+
+async def is_quick(predictor, kind, body, headers):
+    """Whether the fast decoder takes the body; if it does, its reply must be the careful one's."""
+    endpoint, lease = kind(Scorer(predictor, Traffic())), Lease(Capacity(Settings()))
+    if found := endpoint.quick(body, headers):
+        careful = await outcome(endpoint.careful(Request(body, headers, lease)))
+        assert await outcome(endpoint.scorer.merge(*found, lease)) == careful
+    return bool(found)
+
+
+@pytest.mark.parametrize("kind", [native.Predict, tfserving.Predict, v2.Infer])
+@pytest.mark.parametrize("name", ["auto-mpg", "homes", "digits"])
+def test_fast_and_careful_replies_agree(models, seven, name, kind):
+    record = {"auto-mpg": MPG, "homes": HOME, "digits": {"pixels": seven.ravel().tolist()}}[name]
+    predictor = registry.load(models, name, 1)
+    texts = [json.dumps(body, ensure_ascii=False) for body in bodies(record, kind)]
+
+    @settings(max_examples=500)
+    @given(damaged(texts))
+    def check(text):
+        asyncio.run(is_quick(predictor, kind, text.encode(), {}))
+
+    check()
+    deferred = [text for text in texts if not asyncio.run(is_quick(predictor, kind, text.encode(), {}))]
+    # Rows of text fit no numeric tensor, and /v1 leaves a picture under a name to the careful decoder.
+    assert len(deferred) == {("homes", v2.Infer): 2, ("digits", tfserving.Predict): 1}.get((name, kind), 0)
+
+
+@pytest.mark.parametrize("whole", [True, False])
+def test_fast_and_careful_binary_tensors_agree(models, whole):
+    predictor, table = registry.load(models, "auto-mpg", 1), np.array([list(MPG.values())] * 3, float)
+    tensors = {"x": table} if whole else dict(reversed(list(zip(MPG, table.T, strict=True))))
+    inputs = [
+        {"name": key, "shape": x.shape, "datatype": "FP64", "parameters": {"binary_data_size": x.nbytes}}
+        for key, x in tensors.items()
+    ]
+    head, values = json.dumps({"id": "a-1", "inputs": inputs}), np.concatenate(list(tensors.values())).ravel()
+
+    def takes(head, data):
+        headers = {v2.HEADER_LENGTH: b"%d" % len(head.encode())}
+        return asyncio.run(is_quick(predictor, v2.Infer, head.encode() + data, headers))
+
+    @settings(max_examples=300)
+    @given(
+        damaged([head], [*TOKENS, "INT64", "BYTES"]), st.integers(0, 20), st.floats(), st.sampled_from([0, 0, 8, -8])
+    )
+    def check(head, at, value, extra):
+        data = np.where(np.arange(len(values)) == at, value, values).tobytes()
+        takes(head, data[:extra] if extra < 0 else data + bytes(extra))
+
+    check()
+    assert takes(head, values.tobytes())
+
+
+@pytest.mark.parametrize("name", ["auto-mpg", "homes"])
+def test_guessing_where_records_end_changes_no_verdict(models, name):
+    predictor, record = registry.load(models, name, 1), MPG if name == "auto-mpg" else HOME | {"town": "],},"}
+
+    async def answer(body, quickly):
+        endpoint, lease = native.Predict(Scorer(predictor, Traffic())), Lease(Capacity(Settings()))
+        try:
+            batches = [each async for each in endpoint.rows.array(jsontext.trim(body), lease, None, quickly)]
+        except InvalidInput:
+            return None
+        return None if any(x.errors for x in batches) else np.concatenate([x.values for x in batches]).tolist()
+
+    @settings(max_examples=200)
+    @given(damaged([json.dumps([each] * 12) for each in (record, list(record.values()))]), st.integers(60, 400))
+    def check(text, size):
+        if text.startswith("["):
+            with pytest.MonkeyPatch.context() as patch:
+                patch.setattr(jsontext, "WHOLE", size)
+                np.testing.assert_equal(*(asyncio.run(answer(text.encode(), quickly)) for quickly in (True, False)))
+
+    check()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        b"[[1,2,3],[4],[5,6]]",
+        b"[[1,2],[3],[4,5,6]]",
+        b"[[1,[2]]]",
+        b"[[1,2],3,4]",
+        b"[1,[2]]",
+        b"[[[1],[2]],[[3,4],[]]]",
+        b"[[]]",
+    ],
+)
+def test_uneven_nesting_is_left_to_the_careful_decoder(text):
+    assert arrays.numbers(text) is None
+
+
+JSON = st.recursive(
+    st.none() | st.integers() | st.text('[]{},:"\\é', max_size=12),
+    lambda inner: st.lists(inner, max_size=5) | st.dictionaries(st.text('a,"\\', max_size=3), inner, max_size=3),
+    max_leaves=14,
+)
+
+
+@settings(max_examples=400)
+@given(st.lists(JSON, max_size=8), st.integers(2, 30), st.data())
+def test_cutting_changes_no_verdict(values, size, data):
+    text = data.draw(damaged([json.dumps(values)])).encode()
+
+    async def in_pieces():
+        capacity = Capacity(Settings(max_json_depth=100))
+        cut = [piece async for piece in jsontext.pieces(jsontext.trim(text), capacity)]
+        return [value for piece in cut for value in jsontext.parse(jsontext.bracketed(piece), capacity.settings)]
+
+    def verdict(parse):
+        try:
+            return json.dumps(parse())
+        except (InvalidInput, ValueError):
+            return None
+
+    if jsontext.first(text) == b"[":
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(jsontext, "PIECE", size)
+            assert verdict(lambda: asyncio.run(in_pieces())) == verdict(lambda: json.loads(text))
+
+
+@pytest.mark.parametrize("swap", [{}, {",": ";", ".": ","}, {",": "\t"}])
+@pytest.mark.parametrize(
+    ("name", "head", "rows"),
+    [
+        (
+            "homes",
+            "area,rooms,age,town,plot,garage,note\n80.5,3,20,Ås,007,None,x\n",
+            '70,2,,Köln,7,Single,"a, b"\n90.25,4,3.5,Paris,012,,-1\n',
+        ),
+        (
+            "auto-mpg",
+            f"id,{','.join(MPG)}\n1,4,120.5,90,2400,16,78,3\n",
+            "-2,4,99,88.25,2000,16,70,1\n3,8,3e2,150,4000,11.5,70,2\n,4,99,,2000,16,70,1\n",
+        ),
+    ],
+)
+def test_fast_and_careful_csv_agree(models, name, head, rows, swap):
+    predictor = registry.load(models, name, 1)
+    tokens = [
+        "",
+        "nan",
+        "inf",
+        "1e999",
+        "NA",
+        "1_0",
+        " ",
+        '"',
+        '""',
+        ",",
+        "\n",
+        "\r\n",
+        "=1",
+        "-x",
+        "-1",
+        "0x1",
+        "#",
+        "１",
+        "\x0c",
+        "5%",
+        "null",
+        "-7e307",
+        '"id":"b",',
+        ",,,,,,,\n",
+    ]
+
+    def scored(text, quickly):
+        try:
+            sheet = sheets.Sheet(predictor, io.BytesIO(text.translate(str.maketrans(swap)).encode()))
+            if not quickly:
+                sheet._quickly = lambda _: None
+            written = b"".join(sheets.scored(x.lines, predictor.predict(x.batch)) for x in sheet.blocks(1))
+            return list(csv.reader(io.StringIO(written.decode(), newline=""), skipinitialspace=True))
+        except InvalidInput as error:
+            return str(error)
+
+    @settings(max_examples=300)
+    @given(damaged([rows], [*tokens, "],[", "[", "-0", "."]))
+    def check(text):
+        assert scored(head + text, True) == scored(head + text, False)
+
+    check()
+
+
+@given(st.integers(0, 10**6), st.floats(0.1, 0.7))
+def test_pieces_are_those_that_scipy_finds(seed, density):
+    from scipy import ndimage
+
+    mask = np.random.default_rng(seed).random((17, 23)) < density
+    labels, _ = ndimage.label(mask, np.ones((3, 3)))
+    found = pieces(mask)
+    assert (found.labels == labels).all()
+    assert found.boxes.tolist() == [[y.start, x.start, y.stop, x.stop] for y, x in ndimage.find_objects(labels)]
