@@ -94,7 +94,7 @@ def test_what_is_not_one_digit_gets_no_bare_answer(server, drawn):
         assert reply.status_code == 422 or reply.json()["warnings"]
 
 
-@pytest.mark.parametrize("kind", ["PNG", "JPEG", "WEBP", "BMP", "GIF", "TIFF"])
+@pytest.mark.parametrize("kind", ["PNG", "JPEG", "WEBP", "AVIF", "BMP", "GIF", "TIFF"])
 def test_truncated_files_are_refused(server, seven, kind):
     file = encoded(inked(stroke(seven)), kind)
     assert server.refusal("digits", file[: len(file) // 2])[0]["type"] in ("damaged_image", "not_an_image")

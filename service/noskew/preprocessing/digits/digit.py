@@ -20,7 +20,7 @@ _SMALLEST = 6  # pixels
 class Digit:
     pixels: Plane  # 28 x 28, from 0 to 255
     box: tuple[int, ...]  # top, left, bottom, right on the page
-    doubts: list[Finding]
+    warnings: list[Finding]
     is_speck: bool
 
 
@@ -51,8 +51,8 @@ def find(ink: Ink) -> Digit:
     mask = found.mask(chosen)[top:bottom, left:right]
     crop = (strength[top:bottom, left:right] * widen(mask.astype(np.float32), 1)).clip(0, 1)
     is_speck = max(mask.shape) - 2 < _SMALLEST or found.sizes[chosen].max() < 2.6 * width < len(strength) / 4
-    doubts = [] if is_speck else _other_marks(found, main, chosen, area) or _odd_shape(mask, width)
-    return Digit(frame(_thickened(crop)), box, doubts, bool(is_speck))
+    warnings = [] if is_speck else _other_marks(found, main, chosen, area) or _odd_shape(mask, width)
+    return Digit(frame(_thickened(crop)), box, warnings, bool(is_speck))
 
 
 def _at_edge(found: Pieces) -> NDArray[np.int64]:

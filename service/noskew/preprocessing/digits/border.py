@@ -8,7 +8,7 @@ from noskew.preprocessing.digits.morphology import pieces
 _SMALLEST = 48  # pixels; in a smaller picture, a frame cannot be told from a stroke
 
 
-def inside_of_panel(colours: NDArray[np.uint8]) -> tuple[float, float, float, float] | None:
+def inside_border(colours: NDArray[np.uint8]) -> tuple[float, float, float, float] | None:
     """Left, top, right and bottom, as shares of the picture, if its largest shape is a near-upright rectangle."""
     height, width = colours.shape[:2]
     if min(height, width) < _SMALLEST:
