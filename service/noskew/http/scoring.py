@@ -160,6 +160,8 @@ class Scorer:
         done = pixels = 0
         async for batch in batches:
             check_rows(done + len(batch.values), lease)
+            if batch.errors:
+                batch.refuse(list(batch.files))
             for row in [] if batch.errors else list(batch.files):
                 with batch.refusing(row):
                     pixels += await self._decode(batch, row, lease)

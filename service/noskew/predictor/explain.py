@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from noskew.errors import MAX_WARNINGS, InvalidInput, entries
 from noskew.predictor.predictor import Predictor
 from noskew.preprocessing.batch import Batch, Tensor, Values
+from noskew.preprocessing.columns.rules import typical_value
 from noskew.preprocessing.pictures.pixels import PixelRules
 from noskew.schema import Image
 
@@ -40,14 +41,14 @@ def explain(predictor: Predictor, batch: Batch) -> bytes:
 
 def _table(predictor: Predictor, record: Values, output: int) -> dict[str, Any]:
     features = predictor.manifest.features
-    typical = {each.name: each.example if each.mean is None else each.mean for each in features}
+    typical = {each.name: typical_value(each) for each in features}
     reference = predictor.reader.records([typical]).values
     differing = np.flatnonzero(record[0] != reference[0])  # the others contribute nothing
 
     def game(chosen: NDArray[np.bool_]) -> Values:
         rows = reference.repeat(len(chosen), axis=0)
         rows[:, differing] = np.where(chosen, record[:, differing], reference[:, differing])
-        return predictor.network(predictor.rules.prepare(rows).inputs)[0][:, output].astype(np.float64)
+        return predictor.network(predictor.rules.prepare(Batch(rows)).inputs)[0][:, output].astype(np.float64)
 
     exact = len(differing) <= EXACT_FIELDS
     amounts = np.zeros(len(features))
@@ -89,7 +90,7 @@ def _sampled(game: Game, count: int) -> Values:
 
 def _picture(predictor: Predictor, rules: PixelRules, image: Image, values: Values, output: int) -> dict[str, Any]:
     """Black out one patch at a time, and see how far the answer (for a class, its log-odds) falls."""
-    pixels = rules.clean(values)[0].reshape(image.height, image.width, image.channels)
+    pixels = rules.clean(Batch(values))[0].reshape(image.height, image.width, image.channels)
     rows, columns = (
         np.abs((np.arange(side) + 0.5) / side * (_PATCHES + 1) - np.arange(1, _PATCHES + 1)[:, None]) < 1
         for side in (image.height, image.width)

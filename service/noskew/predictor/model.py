@@ -13,7 +13,7 @@ from noskew.predictor import reply
 from noskew.predictor.card import card
 from noskew.predictor.explain import explain
 from noskew.predictor.predictor import Predictor
-from noskew.preprocessing.batch import REFUSED, Batch
+from noskew.preprocessing.batch import Batch
 from noskew.preprocessing.columns.records import EMPTY, Records
 
 _VALUES_AT_ONCE = 1 << 18
@@ -76,10 +76,8 @@ class Model:
             raise InvalidInput(EMPTY, "empty")
         for start in range(0, len(data), step):
             rows = data[start : start + step]
-            if isinstance(rows, np.ndarray) and rows.dtype.kind in "iuf" and reader.takes_numbers(rows.shape[1:]):
-                yield Batch(np.where(np.isnan(rows), REFUSED, rows.astype(np.float64)).reshape(len(rows), -1))
-            elif isinstance(rows, np.ndarray):
-                yield reader.records(rows.tolist())
+            if isinstance(rows, np.ndarray):
+                yield reader.array(rows)
             elif manifest.image:
                 yield reader.records([Path(x).read_bytes() if isinstance(x, PathLike) else x for x in rows])
             else:

@@ -1,6 +1,5 @@
 """Check, scale, run the network: every caller's rows come through here."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from noskew.artifact.manifest import Manifest
-from noskew.errors import MAX_IMAGE_MEGAPIXELS, MAX_JPEG_MEGAPIXELS, BadArtifact, Finding, InvalidInput
+from noskew.errors import MAX_IMAGE_MEGAPIXELS, MAX_JPEG_MEGAPIXELS, BadArtifact, InvalidInput
 from noskew.predictor.answers import Answers, Labels
 from noskew.predictor.network import Network
 from noskew.preprocessing.batch import Batch, Tensor, note
@@ -38,21 +37,20 @@ class Predictor:
         """Answer every row that can be. A refused row is named in `errors`, and alters no other."""
         if batch.files:
             self.decode_files(batch)
-        prepared = self.rules.prepare(batch.values)
-        errors, warnings = prepared.errors, prepared.warnings
+        prepared = self.rules.prepare(batch)
+        errors, warnings = batch.errors + prepared.errors, batch.warnings + prepared.warnings
         outputs, *spread = self.network(prepared.inputs)
         intervals = _intervals(outputs, spread, self.manifest.interval) if self.manifest.interval else None
         finite = np.isfinite(outputs if intervals is None else intervals)
         if np.count_nonzero(finite) < finite.size:
             message = "the values are so far outside the training range that the network overflows"
-            overflow = Finding(np.flatnonzero(~finite.all(axis=1)).tolist(), None, "overflow", message)
-            errors += _unexplained([overflow], errors, whole_rows=True)
+            overflows = ~np.logical_and.reduce(finite, 1)
+            overflows[[row for error in errors for row in error.rows]] = False  # refused already
+            note(errors, np.flatnonzero(overflows), None, "overflow", message)
         if self._digits:
             message = "the network is unsure: the picture may be unclear, or not one digit"
             note(warnings, (np.maximum.reduce(outputs, 1) < _SURE).nonzero()[0], "pixels", "low_confidence", message)
-        if batch.errors:
-            errors = batch.errors + _unexplained(errors, batch.errors, whole_rows=bool(self.manifest.image))
-        return Answers(outputs, intervals, self.labels, prepared.observed, errors, batch.warnings + warnings)
+        return Answers(outputs, intervals, self.labels, prepared.observed, errors, warnings)
 
     def decode_files(self, batch: Batch) -> None:
         """Decode the image files that the caller has not, within the default limits."""
@@ -88,17 +86,3 @@ def _intervals(outputs: Tensor, spread: list[Tensor], interval: Interval) -> Ten
     intervals: Tensor = np.empty((len(outputs), 2), np.float32)
     intervals[:, :1], intervals[:, 1:] = lower, outputs + reach
     return intervals
-
-
-def _unexplained(errors: list[Finding], known: list[Finding], whole_rows: bool) -> list[Finding]:
-    """The errors in cells, or in rows, for which there is no better reason already."""
-    explained: dict[str | None, set[int]] = defaultdict(set)
-    for error in known:
-        explained[None if whole_rows else error.field].update(error.rows)
-    left = [
-        each._replace(
-            rows=[row for row in each.rows if row not in explained[None] and row not in explained[each.field]]
-        )
-        for each in errors
-    ]
-    return [each for each in left if each.rows]

@@ -13,7 +13,7 @@ import numpy as np
 from noskew.errors import Finding, InvalidInput, shown
 from noskew.predictor.answers import CONFIDENCE, INTERVAL, VALUE, Answers
 from noskew.predictor.predictor import Predictor
-from noskew.preprocessing.batch import GAP, REFUSED, Batch, Values
+from noskew.preprocessing.batch import GAP, Batch, Values
 from noskew.tables import arrays, notation, writer
 from noskew.tables.reader import Lines, Reader
 
@@ -129,7 +129,7 @@ class Sheet:
         batch = self._records.columns(columns)
         batch.errors = [self._reworded(error, columns) for error in batch.errors]
         if misfits:
-            batch.values[list(misfits)] = REFUSED
+            batch.refuse(list(misfits))
             kept = (each._replace(rows=[row for row in each.rows if row not in misfits]) for each in batch.errors)
             batch.errors = [each for each in kept if each.rows]
             batch.errors += [Finding([at], None, "wrong_length", reason) for at, reason in misfits.items()]
@@ -142,7 +142,7 @@ class Sheet:
         return error
 
 
-def _position(find: Callable[[str], float], cell: str) -> float:
+def _position(find: Callable[[str], Any], cell: str) -> Any:
     return find(cell.lstrip(" "))
 
 

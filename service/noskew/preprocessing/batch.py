@@ -1,6 +1,6 @@
 """What every decoder hands to the predictor."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -11,24 +11,36 @@ from noskew.errors import Finding, InvalidInput, TooLarge
 
 Values = NDArray[np.float64]
 Tensor = NDArray[np.float32]
+Mask = NDArray[np.bool_]
 
-GAP = np.nan
-REFUSED = np.inf
-UNSEEN = -1.0
+GAP = np.nan  # a missing value
+UNSEEN = -1.0  # a text category that training never saw
 
 
 @dataclass(slots=True)
 class Batch:
     """Rows of raw values: numbers, pixels, and the positions of text categories.
 
-    A null is GAP and an unknown text category is UNSEEN. What could not be read is REFUSED, and `errors`
-    says why. `files` holds image files, by row, that still have to be decoded into `values`.
+    `refused` marks the cells that could not be read, and `errors` says why. Later stages ignore
+    the values in those cells. `files` holds the image files, by row, that are not decoded yet.
+    A `lenient` batch gets warnings in place of errors for missing values and categories that
+    training never saw.
     """
 
     values: Values
     errors: list[Finding] = field(default_factory=list)
     warnings: list[Finding] = field(default_factory=list)
     files: dict[int, bytes | str] = field(default_factory=dict)
+    refused: Mask | None = None
+    lenient: bool = False
+
+    def refuse(self, rows: Sequence[int], column: int | None = None) -> None:
+        """Mark one column of these rows, or the whole rows, as not read."""
+        if not rows:
+            return
+        if self.refused is None:
+            self.refused = np.zeros(self.values.shape, np.bool_)
+        self.refused[list(rows), slice(None) if column is None else column] = True
 
     @contextmanager
     def refusing(self, row: int) -> Iterator[None]:
@@ -36,8 +48,11 @@ class Batch:
         try:
             yield
         except InvalidInput as error:
-            self.errors += [Finding([row], each["field"], each["code"], each["message"]) for each in error.entries]
+            self.refuse([row])
+            for entry in error.entries:
+                self.errors.append(Finding([row], entry["field"], entry["code"], entry["message"]))
         except TooLarge as error:
+            self.refuse([row])
             self.errors.append(Finding([row], None, "too_large", str(error)))
 
 
@@ -51,6 +66,9 @@ class Prepared:
     warnings: list[Finding]
 
 
-def note(findings: list[Finding], rows: NDArray[np.intp], name: str | None, code: str, message: str) -> None:
+def note(
+    findings: list[Finding], rows: NDArray[np.intp], name: str | None, code: str, message: str
+) -> None:
+    """Add a finding, if it holds for any row."""
     if len(rows):
         findings.append(Finding(rows.tolist(), name, code, message))

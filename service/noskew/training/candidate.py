@@ -82,7 +82,7 @@ class Candidate:
                 )
                 raise NoskewError(f"the parity check failed: the scaler raised {repr(error)[:300]}; {hint}") from None
         else:
-            inputs = predictor.rules.prepare(rows.reshape(len(rows), -1).astype(np.float64)).inputs
+            inputs = predictor.rules.prepare(Batch(rows.reshape(len(rows), -1).astype(np.float64))).inputs
         expected = run_keras(self._model, inputs)
         if not self.manifest.classes:
             self._tolerance = _TOLERANCE * (deviation or float(expected.std()))

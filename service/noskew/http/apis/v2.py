@@ -15,7 +15,7 @@ from noskew.errors import Entry, InvalidInput, NoskewError, listing, shown
 from noskew.http.decoding import jsontext, tensors
 from noskew.http.decoding.body import Lease
 from noskew.http.decoding.fast import Packed
-from noskew.http.decoding.rows import check_rows, members, refuse_nan
+from noskew.http.decoding.rows import check_rows, members
 from noskew.http.decoding.tensors import Input, Output
 from noskew.http.failures import JSON, Reply, brief
 from noskew.http.scoring import Endpoint, Form, Request, Scorer, in_thread
@@ -97,7 +97,10 @@ class Infer(Endpoint):
             if each.datatype not in tensors.NUMERIC or not each.binary_size:
                 return None
             block = binary[start : start + each.binary_size]
-            columns.append(refuse_nan(np.frombuffer(block, tensors.NUMERIC[each.datatype])))
+            column = np.frombuffer(block, tensors.NUMERIC[each.datatype])
+            if np.count_nonzero(np.isnan(column)):
+                return None
+            columns.append(column.astype(np.float64))
             start += each.binary_size
         if plan.columns is None:
             return columns[0].data.cast("B")

@@ -11,7 +11,7 @@ from noskew.http.decoding import fast, jsontext
 from noskew.http.decoding.body import Lease
 from noskew.http.decoding.fast import Packed
 from noskew.http.decoding.jsontext import Text
-from noskew.preprocessing.batch import REFUSED, Batch, Values
+from noskew.preprocessing.batch import Batch, Values
 from noskew.preprocessing.columns.records import Records, Repeated
 from noskew.tables import arrays
 
@@ -122,23 +122,21 @@ class Rows:
         """Whole rows, one after another."""
         for part in self._slices(len(flat) // self.width):
             chunk = flat[part.start * self.width : part.stop * self.width]
-            if isinstance(chunk, np.ndarray) and self.records.takes_numbers((self.width,)):
-                yield Batch(refuse_nan(chunk).reshape(-1, self.width))
+            if isinstance(chunk, np.ndarray):
+                yield self.records.array(chunk.reshape(-1, self.width))
             else:
-                cells = chunk.tolist() if isinstance(chunk, np.ndarray) else chunk
-                yield self.records.records([cells[at : at + self.width] for at in range(0, len(cells), self.width)])
+                yield self.records.records([chunk[at : at + self.width] for at in range(0, len(chunk), self.width)])
 
     async def columns(self, columns: Sequence[Flat]) -> AsyncIterator[Batch]:
         """One column per feature, in order."""
         if len(lengths := set(map(len, columns))) > 1:
             raise InvalidInput(f"the inputs differ in length, from {min(lengths)} to {max(lengths)}", "wrong_length")
         for part in self._slices(len(columns[0])):
-            parts: list[Any] = [refuse_nan(x[part]) if isinstance(x, np.ndarray) else x[part] for x in columns]
+            parts: list[Any] = [_cells(column[part]) for column in columns]
             yield self.records.columns(parts)
 
 
-def refuse_nan(numbers: np.ndarray[Any, Any]) -> Values:
-    """A tensor has no null, and its NaN is not taken for one."""
-    with np.errstate(invalid="ignore"):  # of signalling NaNs
-        values: Values = np.fmin(numbers, REFUSED, dtype=np.float64)
-    return values
+def _cells(column: Flat) -> Flat:
+    """A tensor has no null. Its NaN would count as missing in an array, and is refused in a list."""
+    has_nan = isinstance(column, np.ndarray) and np.isnan(column).any()
+    return column.tolist() if has_nan else column  # type: ignore[union-attr]

@@ -3,7 +3,7 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from decimal import Decimal
 from numbers import Real
 from typing import Any
@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from noskew.errors import Finding, shown
-from noskew.preprocessing.batch import GAP, REFUSED, UNSEEN, Values
+from noskew.preprocessing.batch import GAP, UNSEEN, Values
 from noskew.schema import TEXTUAL, Feature, category_key
 from noskew.tables.notation import PLAIN_NUMBER, is_gap
 
@@ -21,32 +21,40 @@ _TEXT_OR_NULL = {str, type(None)}
 _PADDED = re.compile(r"[+-]?0\d")
 
 
-def number(cell: object) -> float:
-    """NaN is refused: only null, or text that marks an empty cell, is a gap."""
+def number(cell: object) -> float | None:
+    """The cell's number, GAP if it is null or marks an empty cell, or else None, as for NaN."""
     if isinstance(cell, str):
         if not PLAIN_NUMBER.fullmatch(cell.strip()):
-            return GAP if is_gap(cell) and "nan" not in cell.lower() else REFUSED
+            return GAP if is_gap(cell) and "nan" not in cell.lower() else None
     elif cell is None:
         return GAP
     elif isinstance(cell, bool) or not isinstance(cell, Real | Decimal):
-        return REFUSED
+        return None
     try:
         value = float(cell)
     except (OverflowError, ValueError):
-        return REFUSED
-    return value if math.isfinite(value) else REFUSED
+        return None
+    return value if math.isfinite(value) else None
 
 
-def numbers(cells: Sequence[Any]) -> Values:
+def _read_each(read: Callable[[Any], float | None], cells: Sequence[Any]) -> tuple[Values, list[int]]:
+    found = list(map(read, cells))
+    unreadable = [row for row, value in enumerate(found) if value is None] if None in found else []
+    return np.array(found, np.float64), unreadable
+
+
+def numbers(cells: Sequence[Any]) -> tuple[Values, list[int]]:
+    """The cells' numbers, and the rows that hold none."""
     kinds = set(map(type, cells))
     if kinds <= _NUMERIC_OR_NULL:
         try:
             values = np.array(cells, np.float64)
-            if np.count_nonzero(np.isnan(values)) == (0 if kinds <= _NUMERIC else cells.count(None)):
-                return values
+            gaps = 0 if kinds <= _NUMERIC else cells.count(None)
+            if np.count_nonzero(np.isfinite(values)) == len(cells) - gaps:
+                return values, []
         except OverflowError:
             pass
-    return np.fromiter(map(number, cells), np.float64, len(cells))
+    return _read_each(number, cells)
 
 
 def number_text(value: float) -> str:
@@ -70,8 +78,8 @@ class Cells:
         if self._folded.keys() == {"false", "true"}:
             self._exact |= {"0": self._folded["false"], "1": self._folded["true"]}
 
-    def position(self, cell: object) -> float:
-        """Where a text category stands among the known ones."""
+    def position(self, cell: object) -> float | None:
+        """Where a text category stands among the known ones, or None if the cell can be no category."""
         if isinstance(cell, str):
             if (found := self._exact.get(cell)) is not None:
                 return found
@@ -79,33 +87,32 @@ class Cells:
                 return found
             if is_gap(cell):
                 return GAP
-            if _PADDED.match(cell.strip()) or not math.isfinite(value := number(cell)):
+            value = number(cell)
+            if _PADDED.match(cell.strip()) or value is None:
                 return UNSEEN
         elif isinstance(cell, bool | np.bool_):
             return self._folded.get(str(cell).lower(), UNSEEN)
-        elif not math.isfinite(value := number(cell)):
+        elif (value := number(cell)) is None or math.isnan(value):
             return value
         if abs(value) >= 2**53:  # where a float no longer tells whole numbers apart
             return self._exact.get(str(cell), UNSEEN)
         return self._exact.get(number_text(value), UNSEEN)
 
-    def read(self, cells: Sequence[Any] | Values, errors: list[Finding] | None = None) -> Values:
-        """In an array of numbers, unlike in a list, NaN is a gap."""
+    def read(self, cells: Sequence[Any] | Values) -> tuple[Values, list[Finding]]:
+        """The values, and the errors of cells that have none. In an array, unlike in a list, NaN is a gap."""
         if isinstance(cells, np.ndarray):
             if self.is_text:
-                return self.read([None if cell != cell else cell for cell in cells.tolist()], errors)
-            return cells.astype(np.float64)
+                return self.read([None if cell != cell else cell for cell in cells.tolist()])
+            return cells.astype(np.float64), []
         if not self.is_text:
-            values = numbers(cells)
+            values, unreadable = numbers(cells)
         elif set(map(type, cells)) <= _TEXT_OR_NULL:
             known = {cell: self.position(cell) for cell in set(cells)}
-            values = np.fromiter(map(known.__getitem__, cells), np.float64, len(cells))
+            return np.fromiter(map(known.__getitem__, cells), np.float64, len(cells)), []
         else:
-            values = np.fromiter(map(self.position, cells), np.float64, len(cells))
-        if errors is not None and np.count_nonzero(refused := np.isinf(values)):
-            wanted = "a category" if self.is_text else "a finite number"
-            rows = defaultdict(list)
-            for row in np.flatnonzero(refused).tolist():
-                rows[shown(cells[row])].append(row)
-            errors += [Finding(at, self.name, "not_a_number", f"must be {wanted}, not {x}") for x, at in rows.items()]
-        return values
+            values, unreadable = _read_each(self.position, cells)
+        wanted = "a category" if self.is_text else "a finite number"
+        rows = defaultdict(list)
+        for row in unreadable:
+            rows[shown(cells[row])].append(row)
+        return values, [Finding(at, self.name, "not_a_number", f"must be {wanted}, not {x}") for x, at in rows.items()]

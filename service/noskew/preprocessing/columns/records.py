@@ -8,9 +8,10 @@ from operator import itemgetter
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from noskew.errors import MAX_ERRORS, Finding, InvalidInput, listing, shown
-from noskew.preprocessing.batch import REFUSED, Batch, Values
+from noskew.preprocessing.batch import GAP, Batch, Values
 from noskew.preprocessing.columns.cells import Cells, numbers
 from noskew.schema import Schema, name_key
 
@@ -81,12 +82,22 @@ class Records:
         """One column per feature, in order."""
         batch = Batch(np.empty((len(columns[0]), len(columns))))
         for at, (cells, column) in enumerate(zip(self.cells, columns, strict=True)):
-            batch.values[:, at] = cells.read(column, batch.errors)
+            batch.values[:, at], errors = cells.read(column)
+            for error in errors:
+                batch.refuse(error.rows, at)
+            batch.errors += errors
         return batch
+
+    def array(self, rows: NDArray[Any]) -> Batch:
+        """A NumPy array of rows. NaN is refused in it, as it is in a list."""
+        is_plain = rows.dtype.kind in "iuf" and self.takes_numbers(rows.shape[1:])
+        if is_plain and not np.isnan(rows).any():
+            return Batch(rows.astype(np.float64).reshape(len(rows), -1))
+        return self.records(rows.tolist())
 
     def records(self, records: Sequence[Any]) -> Batch:
         """Objects, or lists of values in order. Rows with the same keys are read together."""
-        batch = Batch(np.full((len(records), len(self.names)), REFUSED))
+        batch = Batch(np.full((len(records), len(self.names)), GAP))
         groups: dict[tuple[object, ...] | int | None, list[int]] = defaultdict(list)
         for row, record in enumerate(records):
             if isinstance(record, (list, tuple)):
@@ -96,8 +107,9 @@ class Records:
             else:
                 groups[None].append(row)
         for form, rows in groups.items():
-            if len(batch.errors) > MAX_ERRORS:
-                break
+            if len(batch.errors) > MAX_ERRORS:  # no more would be listed, so the rest are not read
+                batch.refuse(rows)
+                continue
             if isinstance(form, tuple):
                 places, faults = self.match(form, extras=False)
                 batch.errors += [fault._replace(rows=rows) for fault in faults]
@@ -106,13 +118,17 @@ class Records:
                 keys = range(form)
             else:
                 batch.errors.append(self._misshapen(rows, form))
+                batch.refuse(rows)
                 continue
             alike, where = [records[row] for row in rows], np.array(rows)
-            errors: list[Finding] = []
             for at, (cells, key) in enumerate(zip(self.cells, keys, strict=True)):
-                if key is not None:
-                    batch.values[where, at] = cells.read(list(map(itemgetter(key), alike)), errors)
-            batch.errors += [error._replace(rows=[rows[each] for each in error.rows]) for error in errors]
+                if key is None:
+                    batch.refuse(rows, at)
+                    continue
+                batch.values[where, at], errors = cells.read(list(map(itemgetter(key), alike)))
+                for error in errors:
+                    batch.errors.append(error._replace(rows=[rows[each] for each in error.rows]))
+                    batch.refuse(batch.errors[-1].rows, at)
         return batch
 
     def _misshapen(self, rows: list[int], length: int | None) -> Finding:
@@ -133,7 +149,7 @@ class ImageRecords(Records):
         return super().locate(["pixels" if name_key(str(name)) == "image" else name for name in given], extras)
 
     def records(self, records: Sequence[Any]) -> Batch:
-        batch = Batch(np.full((len(records), self.schema.width), REFUSED))
+        batch = Batch(np.zeros((len(records), self.schema.width)))
         for row, record in enumerate(records):
             with batch.refusing(row):
                 picture = self._picture(record)
@@ -141,7 +157,8 @@ class ImageRecords(Records):
                     batch.files[row] = picture
                 else:
                     batch.values[row] = self._pixels(picture)
-            if len(batch.errors) > MAX_ERRORS:
+            if len(batch.errors) > MAX_ERRORS:  # no more would be listed, so the rest are not read
+                batch.refuse(range(row + 1, len(records)))
                 break
         return batch
 
@@ -162,8 +179,9 @@ class ImageRecords(Records):
             ragged = " of uneven length" if any(isinstance(each, list) for each in level) else ""
             message = f"must be {wanted} numbers, not {found}{ragged}"
             raise InvalidInput([Finding((), "pixels", "wrong_length", message)])
-        values = numbers(level)
-        if not (finite := np.isfinite(values)).all():
+        values, _ = numbers(level)
+        finite = np.isfinite(values)
+        if not finite.all():
             message = f"must be numbers from 0 to 255, not {shown(level[finite.argmin()])}"
             raise InvalidInput([Finding((), "pixels", "not_a_number", message)])
         return values

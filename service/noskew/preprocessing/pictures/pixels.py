@@ -3,11 +3,11 @@
 import numpy as np
 
 from noskew.errors import Finding
-from noskew.preprocessing.batch import Prepared, Tensor, Values, note
+from noskew.preprocessing.batch import Batch, Prepared, Tensor, note
 from noskew.schema import Image
 
-_FAINT = 16  # a picture with less contrast than this is blank
-_LIT = 20  # a digit's border is lighter than this only if its background is not black
+_LEAST_CONTRAST = 16  # a picture with less is blank
+_DARK_BORDER = 20  # a digit's border is lighter than this only if its background is not black
 
 
 class PixelRules:
@@ -16,35 +16,44 @@ class PixelRules:
         border = np.ones((image.height, image.width, image.channels), np.bool_)
         border[1:-1, 1:-1] = False
         self._border = border.ravel()
-        self._means = np.stack([np.ones(image.size) / image.size, self._border / border.sum()], 1, dtype=np.float32)
+        # One matrix product with these weights gives each picture's mean, and its border's.
+        weights = [np.ones(image.size) / image.size, self._border / border.sum()]
+        self._mean_weights = np.stack(weights, 1, dtype=np.float32)
 
-    def prepare(self, values: Values) -> Prepared:
-        pixels, means, errors = self.clean(values)
+    def prepare(self, batch: Batch) -> Prepared:
+        """Check the pictures, and scale them."""
+        pixels, means, errors = self.clean(batch)
         return Prepared(self.scale(pixels), means, errors, [])
 
-    def clean(self, values: Values) -> tuple[Tensor, Tensor, list[Finding]]:
-        """The pixels that the network is to see (0 to 255), each picture's mean, and the refusals."""
+    def clean(self, batch: Batch) -> tuple[Tensor, Tensor, list[Finding]]:
+        """The pixels that the network is to see (0 to 255), each picture's mean, and the errors."""
         errors: list[Finding] = []
         with np.errstate(over="ignore"):
-            pixels = values.astype(np.float32)
+            pixels = batch.values.astype(np.float32)
         low, high = np.minimum.reduce(pixels, 1), np.maximum.reduce(pixels, 1)
-        inside = (low >= 0) & (high <= 255)
-        if np.count_nonzero(inside & (high >= low + _FAINT)) < len(pixels):
-            pixels[~inside] = low[~inside] = high[~inside] = 0
+        in_range = (low >= 0) & (high <= 255)
+        has_contrast = high >= low + _LEAST_CONTRAST
+        if np.count_nonzero(in_range & has_contrast) < len(pixels):
+            pixels[~in_range] = low[~in_range] = high[~in_range] = 0
             scaled = (high <= 1) & (high > low)
-            blank = (high < low + _FAINT) & inside & ~scaled
-            note(errors, np.flatnonzero(~inside), "pixels", "pixels_out_of_range", "must be numbers from 0 to 255")
-            note(
-                errors, np.flatnonzero(scaled), "pixels", "already_scaled", "look scaled to 0..1 already; send 0 to 255"
-            )
-            note(errors, np.flatnonzero(blank), "pixels", "blank", "the picture is blank")
-        means = pixels @ self._means
-        if self._image.digits and np.count_nonzero(odd := (means[:, 1] > _LIT) | (high < 128)):
-            pixels[odd] = self._light_on_black(pixels[odd], low[odd, None], high[odd, None])
-            means = pixels @ self._means
+            blank = in_range & ~has_contrast & ~scaled
+            was_read = np.True_ if batch.refused is None else ~batch.refused.any(axis=1)
+            for faulty, code, message in (
+                (~in_range, "pixels_out_of_range", "must be numbers from 0 to 255"),
+                (scaled, "already_scaled", "look scaled to 0..1 already; send 0 to 255"),
+                (blank, "blank", "the picture is blank"),
+            ):
+                note(errors, np.flatnonzero(faulty & was_read), "pixels", code, message)
+        means = pixels @ self._mean_weights
+        if self._image.digits:
+            unlike_mnist = (means[:, 1] > _DARK_BORDER) | (high < 128)
+            if np.count_nonzero(unlike_mnist):
+                pixels[unlike_mnist] = self._light_on_black(pixels[unlike_mnist])
+                means = pixels @ self._mean_weights
         return pixels, means[:, :1], errors
 
-    def _light_on_black(self, pixels: Tensor, low: Tensor, high: Tensor) -> Tensor:
+    def _light_on_black(self, pixels: Tensor) -> Tensor:
+        low, high = pixels.min(axis=1, keepdims=True), pixels.max(axis=1, keepdims=True)
         paper = np.median(pixels[:, self._border], axis=1, keepdims=True)
         ink = np.where(paper - low > high - paper, paper - pixels, pixels - paper).clip(0, None)
         stretched: Tensor = ink * (255 / np.maximum(ink.max(axis=1, keepdims=True), 1))

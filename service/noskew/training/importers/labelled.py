@@ -70,7 +70,7 @@ def _spelled(column: pd.Series, feature: Feature) -> pd.Series:
 def _truth(labels: list[object], manifest: Manifest) -> Numbers:
     if not manifest.classes:
         return np.array(labels, np.float64)
-    positions = Cells(Feature("", "string", categories=list(manifest.classes))).read(labels)
+    positions, _ = Cells(Feature("", "string", categories=list(manifest.classes))).read(labels)
     if not (known := positions >= 0).all():
         raise NoskewError(
             f"the label {shown(labels[known.argmin()])} is not one of the classes, {listing(manifest.classes)}; "
