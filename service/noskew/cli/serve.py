@@ -8,14 +8,23 @@ from typing import Any
 
 from noskew.http.server.settings import read_settings
 
-_ARENA_MAX, _MMAP_THRESHOLD, _TRIM_THRESHOLD = -8, -3, -1  # glibc's mallopt parameters
+# The parameters of glibc's mallopt.
+_M_TRIM_THRESHOLD = -1
+_M_MMAP_THRESHOLD = -3
+_M_ARENA_MAX = -8
 
 
 def _tune_allocator() -> None:
-    """By default glibc keeps freed bodies and pictures, in a heap per thread, past the budget of bytes in flight."""
+    """Make glibc give freed memory back.
+
+    By default it keeps freed bodies and pictures in a heap per thread, and so a worker outgrows
+    its memory budget.
+    """
     if platform.libc_ver()[0] == "glibc":
-        for parameter, value in ((_ARENA_MAX, 1), (_MMAP_THRESHOLD, 2 << 20), (_TRIM_THRESHOLD, 16 << 20)):
-            ctypes.CDLL(None).mallopt(parameter, value)
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_ARENA_MAX, 1)
+        mallopt(_M_MMAP_THRESHOLD, 2 << 20)
+        mallopt(_M_TRIM_THRESHOLD, 16 << 20)
 
 
 def serve(**options: Any) -> None:

@@ -1,32 +1,42 @@
-"""Starts uvicorn: alone, or as workers that are handed their connections."""
+"""Starts uvicorn: alone, or as workers that a supervisor hands their connections."""
 
 import asyncio
 import logging
 import os
+import resource
+import signal
 import socket
-from contextlib import suppress
-from pathlib import Path
-from types import FrameType
+from collections.abc import Coroutine, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
 
 import uvicorn
 
 from noskew.errors import NoskewError
 from noskew.http import app
-from noskew.http.server import logs, supervisor
+from noskew.http.server import logs
 from noskew.http.server.protocol import Protocol
 from noskew.http.server.settings import Settings, cpu_quota
+from noskew.http.server.signals import STOP_SIGNALS, Shutdown
+from noskew.http.server.supervisor import Channel, Supervisor
 from noskew.http.service import Service
 from noskew.http.traffic import Board
 from noskew.registry import models_folder
 
 _BACKLOG = 2048
+_CHECK_INTERVAL = 0.25  # seconds between heartbeats, and between checks of connections' deadlines
+_EXIT_GRACE = 1.0  # seconds that a process gets to exit by itself, after the shutdown timeout
+_MACOS_MAX_OPEN_FILES = 10_240  # macOS reports no hard limit, but may refuse more than this
 
 log = logging.getLogger("noskew")
 
 
 class _Server(uvicorn.Server):
-    def __init__(self, service: Service, channel: socket.socket | None) -> None:
-        Protocol.settings = settings = service.settings
+    """One process that answers requests. It has a channel if it is one of several workers."""
+
+    def __init__(self, service: Service, channel: Channel | None) -> None:
+        settings = service.settings
+        Protocol.settings = settings
         config = uvicorn.Config(
             app.create(service),
             loop="uvloop",
@@ -45,74 +55,112 @@ class _Server(uvicorn.Server):
         )
         super().__init__(config)
         self.server_state.connections = service.connections
-        self._service, self._channel, self._parent = service, channel, os.getppid()
-        self._chores: set[asyncio.Task[object]] = set()
+        self._service = service
+        self._channel = channel
+        self._parent_pid = os.getppid()
+        self._shutdown = Shutdown(_exit_deadline(settings), self._drain)
+        self._background_tasks: set[asyncio.Task[None]] = set()
+
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """Unlike uvicorn's own, this raises no signal again, so a clean stop exits with 0."""
+        self._shutdown.listen([signal.SIGTERM] if self._channel else STOP_SIGNALS)
+        yield
+
+    def _drain(self) -> None:
+        self.should_exit = True
+        self._service.draining = True
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
-        self._chores.add(asyncio.create_task(self._patrol()))
+        self._start_task(self._check_periodically())
         if self._channel:
-            asyncio.get_running_loop().add_reader(self._channel, self._receive, self._channel)
+            loop = asyncio.get_running_loop()
+            loop.add_reader(self._channel.receiver, self._read_channel, self._channel)
 
-    def _receive(self, channel: socket.socket) -> None:
-        """Take the connections that the supervisor has dealt, and post counts when another worker asks."""
-        loop = asyncio.get_running_loop()
-        for connection in supervisor.dealt(channel):
+    def _start_task(self, work: Coroutine[Any, Any, None]) -> None:
+        task = asyncio.create_task(work)
+        self._background_tasks.add(task)
+        task.add_done_callback(self._background_tasks.discard)
+
+    def _read_channel(self, channel: Channel) -> None:
+        for connection in channel.receive():
             if connection is None:
                 self._service.post()
             else:
-                task = loop.create_task(self._adopt(connection))
-                self._chores.add(task)
-                task.add_done_callback(self._chores.discard)
+                self._start_task(self._serve_connection(connection))
 
-    async def _adopt(self, connection: socket.socket) -> None:
-        with suppress(OSError):
-            await asyncio.get_running_loop().connect_accepted_socket(
-                lambda: Protocol(self.config, self.server_state, self.lifespan.state), connection
-            )
+    async def _serve_connection(self, connection: socket.socket) -> None:
+        def create_protocol() -> Protocol:
+            return Protocol(self.config, self.server_state, self.lifespan.state)
 
-    async def _patrol(self) -> None:
+        with suppress(OSError):  # the client has left already
+            await asyncio.get_running_loop().connect_accepted_socket(create_protocol, connection)
+
+    async def _check_periodically(self) -> None:
         while True:
-            await asyncio.sleep(0.25)
+            if self._channel:
+                self._channel.beat()
+                if os.getppid() != self._parent_pid:  # the supervisor was killed
+                    self._shutdown.begin()
             now = asyncio.get_running_loop().time()
             for connection in list(self.server_state.connections):
                 if isinstance(connection, Protocol):
                     connection.patrol(now)
-            if self._channel and os.getppid() != self._parent:
-                self.should_exit = True
+            await asyncio.sleep(_CHECK_INTERVAL)
 
     async def _wait_tasks_to_complete(self) -> None:
-        await self._service.capacity.pace()  # behind the requests that have no task yet
+        # Requests that wait for their turn have no task yet, so queue up behind them first.
+        await self._service.capacity.pace()
         await super()._wait_tasks_to_complete()
 
-    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
-        """Unlike uvicorn's own, this does not raise the signal again, so a clean stop exits with 0."""
-        self.should_exit = self._service.draining = True
+
+def _exit_deadline(settings: Settings) -> float:
+    return settings.shutdown_delay + settings.shutdown_timeout + _EXIT_GRACE
 
 
-def _listen(settings: Settings) -> socket.socket:
-    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+def _raise_open_file_limit() -> None:
+    """Each connection is an open file, and the usual soft limit is only 1,024, or 256 on macOS."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _MACOS_MAX_OPEN_FILES if hard == resource.RLIM_INFINITY else hard
+    if soft < wanted:
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    is_ipv6 = ":" in host
     try:
-        return socket.create_server((settings.host, settings.port), family=family, backlog=_BACKLOG)
+        return socket.create_server(
+            (host, port),
+            family=socket.AF_INET6 if is_ipv6 else socket.AF_INET,
+            backlog=_BACKLOG,
+            dualstack_ipv6=is_ipv6 and socket.has_dualstack_ipv6(),
+        )
     except OSError as error:
         reason = os.strerror(error.errno) if error.errno and error.errno > 0 else "no such host"
-        raise NoskewError(f"cannot listen on {settings.host} port {settings.port}: {reason}") from None
+        raise NoskewError(f"cannot listen on {host} port {port}: {reason}") from None
 
 
 def serve(settings: Settings) -> None:
     logs.configure()
-    root, listener = Path(models_folder(settings.models)).absolute(), _listen(settings)
-    quota = cpu_quota() or 1
-    count = settings.workers or quota
-    threads = max(1, quota // count)
+    _raise_open_file_limit()
+    root = models_folder(settings.models).absolute()
+    listener = _listen(settings.host, settings.port)
+    cpus = cpu_quota() or 1
+    workers = settings.workers or cpus
+    threads = max(1, cpus // workers)
+
     host = f"[{settings.host}]" if ":" in settings.host else settings.host
     url = f"http://{host}:{listener.getsockname()[1]}"
-    log.info("listening on %s", url, extra={"fields": {"url": url, "workers": count, "threads": threads}})
-    if count == 1:
-        _Server(Service(settings, root, threads), None).run([listener])
-        return
+    fields = {"url": url, "workers": workers, "threads": threads}
+    log.info("listening on %s", url, extra={"fields": fields})
 
-    def work(board: Board, channel: socket.socket) -> None:
+    def run_worker(board: Board, channel: Channel) -> None:
         _Server(Service(settings, root, threads, board), channel).run([])
 
-    supervisor.Supervisor(listener, count, work).run(settings.shutdown_delay)
+    if workers == 1:
+        _Server(Service(settings, root, threads), None).run([listener])
+    else:
+        supervisor = Supervisor(listener, workers, run_worker)
+        supervisor.run(settings.shutdown_delay, _exit_deadline(settings) + _EXIT_GRACE)
