@@ -1,11 +1,12 @@
 """The models folder: <name>/<version>/ and <name>/labels.json. Every change is one rename."""
 
+import errno
 import fcntl
 import os
 import re
 import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
@@ -15,10 +16,15 @@ from noskew.artifact.manifest import Manifest, sha256
 from noskew.errors import BadArtifact, NoskewError, shown
 
 LABELS = "labels.json"
-_LAST = ".last"  # the highest number ever published, so that a deleted version's is not used again
+_LAST = ".last"  # the highest number ever published, so that no number is used twice
 _SCRATCH = ".scratch"
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 _VERSION = re.compile(r"[1-9][0-9]{0,17}")
+_ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
+
+
+class TemporaryFailure(BadArtifact):
+    """The files may be sound, but the process lacks memory, open files or permission."""
 
 
 def check_name(name: str, what: str = "model name") -> None:
@@ -29,29 +35,59 @@ def check_name(name: str, what: str = "model name") -> None:
         )
 
 
-def _entries(folder: Path, pattern: re.Pattern[str]) -> list[str]:
+def _subfolders(folder: Path, pattern: re.Pattern[str]) -> list[str]:
+    """Empty if the folder does not exist. One that cannot be read is not taken for empty."""
     try:
-        with os.scandir(folder) as found:
-            return [each.name for each in found if pattern.fullmatch(each.name) and each.is_dir()]
-    except OSError:
-        return []
+        with os.scandir(folder) as entries:
+            return [each.name for each in entries if pattern.fullmatch(each.name) and _is_dir(each)]
+    except OSError as error:
+        if error.errno in _ABSENT:
+            return []
+        raise TemporaryFailure(f"the folder {folder} cannot be read: {error.strerror}") from None
+
+
+def _is_dir(entry: os.DirEntry[str]) -> bool:
+    try:
+        return entry.is_dir()
+    except OSError as error:  # a symlink that cannot be followed: reading from it will say why
+        return error.errno not in _ABSENT
+
+
+def folders(root: Path) -> list[str]:
+    """The subfolders whose names a model could have, in no order."""
+    return _subfolders(root, _NAME)
 
 
 def names(root: Path) -> list[str]:
-    return sorted(name for name in _entries(root, _NAME) if versions(root / name))
+    """The models: folders that have a version, or that cannot be read and so may have one."""
+    found = []
+    for name in sorted(folders(root)):
+        with suppress(TemporaryFailure):
+            if not versions(root / name):
+                continue
+        found.append(name)
+    return found
 
 
 def versions(model: Path) -> list[int]:
-    return sorted(map(int, _entries(model, _VERSION)))
+    return sorted(map(int, _subfolders(model, _VERSION)))
 
 
 def labels(model: Path) -> dict[str, int]:
     try:
         return msgspec.json.decode((model / LABELS).read_bytes(), type=dict[str, int])
-    except FileNotFoundError:
+    except (FileNotFoundError, NotADirectoryError):
         return {}
-    except (OSError, msgspec.MsgspecError, UnicodeError) as error:
-        raise BadArtifact(f"{LABELS} cannot be read ({error}): mend or delete it") from None
+    except OSError as error:
+        raise _read_failure(LABELS, error) from None
+    except (msgspec.MsgspecError, UnicodeError, RecursionError) as error:
+        raise BadArtifact(f"{LABELS} is damaged ({error}): fix or delete it") from None
+
+
+def _read_failure(name: str, error: OSError) -> BadArtifact:
+    is_lasting = error.errno in (*_ABSENT, errno.EISDIR)
+    kind = BadArtifact if is_lasting else TemporaryFailure
+    return kind(f"{name} cannot be read: {error.strerror}")
 
 
 def read(version: Path, name: str, manifest: Manifest | None = None) -> bytes:
@@ -59,7 +95,7 @@ def read(version: Path, name: str, manifest: Manifest | None = None) -> bytes:
     try:
         data = (version / name).read_bytes()
     except OSError as error:
-        raise BadArtifact(f"{name} cannot be read: {error.strerror}") from None
+        raise _read_failure(name, error) from None
     if manifest and sha256(data) != manifest.files.get(name):
         raise BadArtifact(f"{name} does not match its checksum")
     return data
@@ -83,7 +119,7 @@ def whole_file(path: Path) -> Iterator[IO[bytes]]:
 
 @contextmanager
 def locked(model: Path) -> Iterator[None]:
-    """Be the only writer of a model's folder. The system frees the lock of a writer that is killed."""
+    """Be the only writer of a model's folder. The lock of a killed writer is freed."""
     descriptor = os.open(model, os.O_RDONLY)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX)
@@ -123,3 +159,26 @@ def remove(model: Path, version: int) -> None:
     """The caller holds the lock."""
     (model / _SCRATCH).mkdir(exist_ok=True)
     (model / str(version)).rename(model / _SCRATCH / str(version))
+
+
+def linked_versions(model: Path, version: Path) -> set[int]:
+    """The versions of `model` that a version's folder or files are in, or are linked through."""
+    visited: set[Path] = set()
+    _follow(version.absolute(), visited)
+    with suppress(OSError):
+        for file in version.iterdir():
+            if file.is_symlink():
+                _follow(file.absolute(), visited)
+    real_model = model.resolve()
+    names = [path.name for path in visited if path.parent == real_model]
+    return {int(name) for name in names if _VERSION.fullmatch(name)}
+
+
+def _follow(path: Path, visited: set[Path]) -> None:
+    """Add all that opening the path passes through, including the middle of a chain of symlinks."""
+    for prefix in (path, *path.parents):
+        step = Path(os.path.realpath(prefix.parent), prefix.name)
+        if step not in visited:
+            visited.add(step)
+            if step.is_symlink():
+                _follow(step.parent / step.readlink(), visited)

@@ -91,7 +91,7 @@ def _add_models(app: FastAPI, service: Service) -> None:
     async def report(name: str, version: str | None = None) -> Response:
         """The training report."""
         predictor = await service.find(name, version)
-        folder = service.registry.root / name / str(predictor.version)
+        folder = service.registry.folder(predictor)
         try:
             page = await asyncio.to_thread(store.read, folder, REPORT, predictor.manifest)
         except BadArtifact as error:

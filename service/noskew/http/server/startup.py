@@ -21,7 +21,7 @@ from noskew.http.server.signals import STOP_SIGNALS, Shutdown
 from noskew.http.server.supervisor import Channel, Supervisor
 from noskew.http.service import Service
 from noskew.http.traffic import Board
-from noskew.registry import models_folder
+from noskew.registry import served_folders
 
 _BACKLOG = 2048
 _CHECK_INTERVAL = 0.25  # seconds between heartbeats, and between checks of connections' deadlines
@@ -145,7 +145,7 @@ def _listen(host: str, port: int) -> socket.socket:
 def serve(settings: Settings) -> None:
     logs.configure()
     _raise_open_file_limit()
-    root = models_folder(settings.models).absolute()
+    root, fallback = served_folders(settings.models)
     listener = _listen(settings.host, settings.port)
     cpus = cpu_quota() or 1
     workers = settings.workers or cpus
@@ -156,11 +156,13 @@ def serve(settings: Settings) -> None:
     fields = {"url": url, "workers": workers, "threads": threads}
     log.info("listening on %s", url, extra={"fields": fields})
 
-    def run_worker(board: Board, channel: Channel) -> None:
-        _Server(Service(settings, root, threads, board), channel).run([])
+    def run_worker(board: Board | None, channel: Channel | None) -> None:
+        service = Service(settings, root.absolute(), threads, board)
+        service.registry.fall_back_to(fallback)
+        _Server(service, channel).run([] if channel else [listener])
 
     if workers == 1:
-        _Server(Service(settings, root, threads), None).run([listener])
+        run_worker(None, None)
     else:
         supervisor = Supervisor(listener, workers, run_worker)
         supervisor.run(settings.shutdown_delay, _exit_deadline(settings) + _EXIT_GRACE)

@@ -1,0 +1,22 @@
+"""Finds the models folder, loads versions from it, and knows which version of a model is live."""
+
+from noskew.registry.folders import models_folder, served_folders, shipped, writable_folder
+from noskew.registry.live import ModelState, Registry, live_version, open_model, warn_of_failure
+from noskew.registry.loading import load
+from noskew.registry.pins import DEFAULT, held_back, preference
+
+__all__ = [
+    "DEFAULT",
+    "ModelState",
+    "Registry",
+    "held_back",
+    "live_version",
+    "load",
+    "models_folder",
+    "open_model",
+    "preference",
+    "served_folders",
+    "shipped",
+    "warn_of_failure",
+    "writable_folder",
+]

@@ -1,0 +1,26 @@
+"""The label `default`, which pins the version that answers."""
+
+from collections.abc import Iterable
+
+DEFAULT = "default"
+
+
+def allows(pin: int | None, version: int) -> bool:
+    """A version above the pin was rolled back from, so it may not be live."""
+    return pin is None or version <= pin
+
+
+def preference(versions: Iterable[int], pin: int | None) -> list[int]:
+    """The versions that may be live, in the order in which they are tried."""
+    return sorted((version for version in versions if allows(pin, version)), reverse=True)
+
+
+def held_back(name: str, labels: dict[str, int], versions: list[int]) -> str | None:
+    """What to tell the user if a pin keeps a newer version from answering."""
+    pin = labels.get(DEFAULT)
+    if not versions or allows(pin, max(versions)):
+        return None
+    return (
+        f"{name}: the label {DEFAULT} pins version {pin} and holds back version {max(versions)}; "
+        f"`noskew label {name} {DEFAULT} --remove` lets it go live"
+    )
