@@ -16,6 +16,13 @@ spec:
           - name: NOSKEW_API_KEY
             valueFrom:
               secretKeyRef: {name: noskew, key: api-key}
+          # Your models folder, in any storage that KServe reads. KServe mounts it at /mnt/models.
+          # Without these two variables, the shipped models are served.
+          - {name: STORAGE_URI, value: "pvc://noskew-models"}
+          - {name: NOSKEW_MODELS, value: /mnt/models}
+          # It answers on until traffic has left the pod, and is gone within the default 30 s.
+          - {name: NOSKEW_SHUTDOWN_DELAY, value: "5"}
+          - {name: NOSKEW_SHUTDOWN_TIMEOUT, value: "20"}
         resources:
           requests: {cpu: 500m, memory: 256Mi}
           limits: {cpu: "1", memory: 1Gi}

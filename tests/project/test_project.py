@@ -1,4 +1,4 @@
-"""The project as a new user meets it: the README, an install elsewhere, and no outbound connection."""
+"""The project as a new user meets it: the README, an install, and no outbound connection."""
 
 import json
 import re
@@ -9,11 +9,20 @@ from pathlib import Path
 
 import pytest
 
+from noskew import registry
+from noskew.artifact import store
 from pages import encoded, inked, stroke
 from support import CAR, NOSKEW, ROOT, SHIPPED, Server, environment, homes, needs
 
 SHIPPED_NAMES = ["auto-mpg", "boston", "car-price", "digits", "digits-dense"]
-TRACE = ["strace", "--follow-forks", "--seccomp-bpf", "--quiet=all", "--trace=connect,sendto,sendmmsg", "--output"]
+TRACE = [
+    "strace",
+    "--follow-forks",
+    "--seccomp-bpf",
+    "--quiet=all",
+    "--trace=connect,sendto,sendmmsg",
+    "--output",
+]
 
 
 def outbound(trace):
@@ -30,16 +39,30 @@ def test_the_readme_examples_run_and_connect_to_nothing_else(tmp_path, seven):
     shutil.copytree(SHIPPED, tmp_path / "models")
     path = f"{Path(NOSKEW).parent}:{environment()['PATH']}"
     printed = []
-    with Server(tmp_path / "models", "--workers", 2, launcher=[*TRACE, tmp_path / "server", NOSKEW]) as server:
+    with Server(
+        tmp_path / "models", "--workers", 2, launcher=[*TRACE, tmp_path / "server", NOSKEW]
+    ) as server:
         for language, code in blocks:
             if language == "json":
-                assert json.loads(printed[-1], parse_float=lambda x: f"{float(x):.4g}") == json.loads(
-                    code, parse_float=lambda x: f"{float(x):.4g}"
-                )
+                assert json.loads(
+                    printed[-1], parse_float=lambda x: f"{float(x):.4g}"
+                ) == json.loads(code, parse_float=lambda x: f"{float(x):.4g}")
             elif not code.startswith("scripts/"):  # those are how this test was started
                 program = [sys.executable] if language == "python" else ["bash", "-e"]
-                command = [*TRACE, tmp_path / "trace", *program, "-c", code.replace("localhost:8000", server.url)]
-                done = subprocess.run(command, cwd=tmp_path, env=environment(PATH=path), capture_output=True, text=True)
+                command = [
+                    *TRACE,
+                    tmp_path / "trace",
+                    *program,
+                    "-c",
+                    code.replace("localhost:8000", server.url),
+                ]
+                done = subprocess.run(
+                    command,
+                    cwd=tmp_path,
+                    env=environment(PATH=path),
+                    capture_output=True,
+                    text=True,
+                )
                 assert (done.returncode, '"detail"' in done.stdout) == (0, False), done.stderr
                 assert "curl" in code or outbound(tmp_path / "trace") == []
                 printed.append(done.stdout)
@@ -57,15 +80,29 @@ def test_installed_elsewhere_it_serves_the_shipped_models(tmp_path, source):
         subprocess.run([*uv, "build", "--wheel", copy], check=True)
         (package,) = (copy / "dist").glob("*.whl")
     else:
-        git = "git init -q && git add . && git -c user.name=test -c user.email=test@localhost commit -qm copy"
-        subprocess.run(git, shell=True, cwd=copy, check=True)
+        git = ["git", "-c", "user.name=test", "-c", "user.email=test@localhost"]
+        for arguments in (["init", "-q"], ["add", "."], ["commit", "-qm", "copy"]):
+            subprocess.run([*git, *arguments], cwd=copy, check=True)
         package = f"git+file://localhost{copy}"
     subprocess.run([*uv, "venv", "--python", sys.executable, tmp_path / "env"], check=True)
     subprocess.run(
-        [*uv, "pip", "install", "--python", tmp_path / "env", "-c", ROOT / "constraints.txt", package], check=True
+        [
+            *uv,
+            "pip",
+            "install",
+            "--python",
+            tmp_path / "env",
+            "-c",
+            ROOT / "constraints.txt",
+            package,
+        ],
+        check=True,
     )
     assert sum(path.stat().st_size for path in (tmp_path / "env/lib").rglob("*")) < 300e6
-    assert not [*(tmp_path / "env").glob("lib/*/*/tensorflow"), *(tmp_path / "env").glob("lib/*/*/pandas")]
+    assert not [
+        *(tmp_path / "env").glob("lib/*/*/tensorflow"),
+        *(tmp_path / "env").glob("lib/*/*/pandas"),
+    ]
     with Server(None, launcher=[tmp_path / "env/bin/noskew"], cwd=tmp_path) as server:
         assert [model["name"] for model in server.get("/models").json()["models"]] == SHIPPED_NAMES
         assert server.answer("car-price", CAR)["version"] == 1
@@ -79,18 +116,19 @@ def test_installed_elsewhere_it_serves_the_shipped_models(tmp_path, source):
         ):
             server.get(path).raise_for_status()
     done = subprocess.run(
-        [tmp_path / "env/bin/noskew", "train", "x", "--target", "y", "--name", "z"], capture_output=True, text=True
+        [tmp_path / "env/bin/noskew", "train", "x", "--target", "y", "--name", "z"],
+        capture_output=True,
+        text=True,
     )
     assert "extra `train`" in done.stderr
 
 
 def test_the_shipped_artifacts_are_whole_and_small():
-    from noskew import registry
-    from noskew.artifact import store
-
+    size = 0
     for name in SHIPPED_NAMES:
+        folder = SHIPPED / name / "1"
         manifest = registry.load(SHIPPED, name, 1).manifest
-        assert len([store.read(SHIPPED / name / "1", file, manifest) for file in manifest.files]) == 4 - bool(
-            manifest.image
-        )
-    assert sum(path.stat().st_size for name in SHIPPED_NAMES for path in (SHIPPED / name / "1").iterdir()) < 10e6
+        contents = [store.read(folder, file, manifest) for file in manifest.files]
+        assert len(contents) == (3 if manifest.image else 4), "only a table's model has a scaler"
+        size += sum(path.stat().st_size for path in folder.iterdir())
+    assert size < 10e6
