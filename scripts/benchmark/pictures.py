@@ -1,16 +1,34 @@
-"""Counts how many MNIST test digits are still read once they are put on the pages of tests/pages.py."""
+"""Counts the MNIST test digits that are still read once they are on the pages of tests/pages.py."""
 
 import argparse
 import csv
 import gzip
 import runpy
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
-from compare import real_rows, table
+from bodies import real_rows
+from markdown_table import print_table
 from servers import ROOT
 
-from noskew import registry
+import noskew
+from noskew.errors import InvalidInput
+
+
+def count_answers(title: str, files: list[bytes], labels: Iterable[int]) -> list[str]:
+    model = noskew.load("digits", ROOT / "models", version=1)
+    right = silently_wrong = 0
+    for file, label in zip(files, labels, strict=True):
+        try:
+            answer = model.predict(file)
+        except InvalidInput:
+            continue
+        if answer["prediction"] == label:
+            right += 1
+        elif not answer["warnings"]:
+            silently_wrong += 1
+    return [title, f"{len(files):,}", f"{right:,}", f"{silently_wrong:,}"]
 
 
 def main() -> None:
@@ -18,26 +36,23 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--count", type=int, default=100, help="digits per variation")
     options = parser.parse_args()
-    predictor, random = registry.load(ROOT / "models", "digits", 1), np.random.default_rng(0)
-
-    def row(title: str, files: list[bytes], labels: np.ndarray) -> list[str]:
-        answers = predictor.predict(predictor.reader.records(files))
-        flagged = {at for finding in answers.errors + answers.warnings for at in finding.rows}
-        wrong = set(np.flatnonzero(answers.outputs.argmax(axis=1) != labels).tolist()) | answers.refused()
-        return [title, *(f"{count:,}" for count in (len(files), len(files) - len(wrong), len(wrong - flagged)))]
 
     folder = options.data / "practice-digits"
     listed = list(csv.DictReader((folder / "labels.csv").read_text().splitlines()))
     files = [(folder / each["file"]).read_bytes() for each in listed]
-    rows = [row("real files", files, np.array([int(each["label"]) for each in listed]))]
+    rows = [count_answers("real files", files, [int(each["label"]) for each in listed])]
+
     digits = real_rows(options.data)["digits"].reshape(-1, 28, 28)
-    labels = np.frombuffer(
-        gzip.decompress((options.data / "mnist/t10k-labels-idx1-ubyte.gz").read_bytes())[8:], np.uint8
-    )
-    for title, page in runpy.run_path(str(ROOT / "tests" / "pages.py"))["VARIATIONS"].items():
-        chosen = random.permutation(len(digits))[: None if title == "as it is" else options.count]
-        rows.append(row(title, [page(digit, random) for digit in digits[chosen]], labels[chosen]))
-    table(["Pictures", "Files", "Right", "Wrong without a warning"], rows)
+    label_file = options.data / "mnist" / "t10k-labels-idx1-ubyte.gz"
+    labels = np.frombuffer(gzip.decompress(label_file.read_bytes()), np.uint8, offset=8)
+    random = np.random.default_rng(0)
+    variations = runpy.run_path(str(ROOT / "tests" / "pages.py"))["VARIATIONS"]
+    for title, put_on_page in variations.items():
+        count = len(digits) if title == "as it is" else options.count
+        chosen = random.permutation(len(digits))[:count]
+        files = [put_on_page(digit, random) for digit in digits[chosen]]
+        rows.append(count_answers(title, files, labels[chosen]))
+    print_table(["Pictures", "Files", "Right", "Wrong without a warning"], rows)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,5 @@
-"""Installs each peer in an environment of its own, and starts servers on one core, on loopback."""
+"""Installs each server in an environment of its own, and runs it on one core, on loopback."""
 
-import compileall
 import json
 import os
 import shutil
@@ -11,24 +10,38 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
 import psutil
 
 ROOT = Path(__file__).resolve().parents[2]
 PEERS = Path(__file__).resolve().parent / "peers"
-WORK = ROOT / ".benchmark"
-WIDTHS = {"boston": (13, 1), "digits": (784, 10)}
+SCRATCH = Path(os.environ.get("BENCHMARK_DIR", ROOT / ".benchmark")).absolute()
+PYTHON = os.environ.get("BENCHMARK_PYTHON", sys.executable)
 SERVER_CORE, CLIENT_CORE = sorted(os.sched_getaffinity(0))[:2]
-PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
+
+_PINS = ["--constraint", str(ROOT / "constraints.txt")]
+_UVICORN = ["fastapi", "uvicorn", "uvloop", "httptools"]
 _PACKAGES = {
-    "noskew": ["--editable", str(ROOT)],
-    "fastapi": ["fastapi", "uvicorn", "uvloop", "httptools", "orjson", "onnxruntime"],
-    "keras": ["fastapi", "uvicorn", "uvloop", "httptools", "tensorflow-cpu"],
-    "mosec": ["mosec==0.9.8", "orjson", "onnxruntime"],
+    "noskew": [*_PINS, "--requirement", str(ROOT / "pyproject.toml")],
+    "fastapi": [*_PINS, *_UVICORN, "orjson", "onnxruntime"],
+    "keras": [*_PINS, *_UVICORN, "tensorflow-cpu"],
+    "mosec": [*_PINS, "mosec==0.9.8", "orjson", "onnxruntime"],
     "mlserver": ["mlserver==1.7.1", "uvloop==0.21.0", "httptools", "orjson", "onnxruntime"],
-    "triton": ["nvidia-pytriton==0.7.0", "onnxruntime"],
+    "triton": ["nvidia-pytriton==0.7.0", "orjson", "onnxruntime"],
 }
+_MLSERVER_PYTHON = ">=3.11,<3.13"
+# For each model: the widths of its input and output, and the largest batch that it is sent.
+_TRITON_SHAPES = {"boston": (13, 1, 1024), "digits": (784, 10, 64)}
+
+
+@dataclass(frozen=True)
+class Setup:
+    """A server that is given a key checks it, if it can, and reads named records."""
+
+    port: int
+    key: str = ""
 
 
 @dataclass(frozen=True)
@@ -42,80 +55,115 @@ def free_port() -> int:
         return int(listener.getsockname()[1])
 
 
-def install(name: str) -> Path:
+def _ask_python(python: str | Path, expression: str) -> str:
+    command = [python, "-c", f"import sys, sysconfig; print({expression})"]
+    return subprocess.check_output(command, text=True).strip()
+
+
+@cache
+def python_version() -> str:
+    return _ask_python(PYTHON, "sysconfig.get_python_version()")
+
+
+@cache
+def _install(name: str) -> Path:
     """The environment's folder of programs."""
-    folder, uv = WORK / f"{name}-{PYTHON}", [sys.executable, "-m", "uv", "--quiet"]
-    if not (folder / "installed").exists():
-        pins = [] if name in ("mlserver", "triton") else ["--constraint", str(ROOT / "constraints.txt")]
-        python = ">=3.11,<3.13" if name == "mlserver" and sys.version_info >= (3, 13) else sys.executable
-        subprocess.run([*uv, "venv", "--clear", "--python", python, folder], check=True)
-        subprocess.run(
-            [*uv, "pip", "install", "--compile-bytecode", "--python", folder, *pins, *_PACKAGES[name]], check=True
-        )
-        (folder / "installed").touch()
+    folder = SCRATCH / f"{name}-{python_version()}"
+    uv = [sys.executable, "-m", "uv", "--quiet"]
+    if not folder.exists():
+        is_too_new = name == "mlserver" and python_version() not in ("3.11", "3.12")
+        python = _MLSERVER_PYTHON if is_too_new else PYTHON
+        subprocess.run([*uv, "venv", "--python", python, folder], check=True)
+    install = [*uv, "pip", "install", "--compile-bytecode", "--python", str(folder)]
+    subprocess.run([*install, *_PACKAGES[name]], check=True)
     return folder / "bin"
 
 
-def noskew(port: int, models: Path = ROOT / "models") -> Launch:
-    compileall.compile_dir(ROOT / "service", quiet=1)  # as installing a wheel would
-    return Launch([install("noskew") / "noskew", "serve", "--models", models, "--port", str(port)])
-
-
-def fastapi(port: int) -> Launch:
-    return Launch([install("fastapi") / "python", PEERS / "with_fastapi.py", str(port)])
-
-
-def empty(port: int) -> Launch:
-    return Launch([install("fastapi") / "python", PEERS / "with_nothing.py", str(port)])
-
-
-def keras(port: int) -> Launch:
-    return Launch([install("keras") / "python", PEERS / "with_keras.py", str(port)])
-
-
-def mosec(port: int, batching: bool) -> Launch:
-    options = ["--address", "127.0.0.1", "--port", str(port), "--log-level", "error", "--timeout", "30000"]
+def noskew(setup: Setup, models: Path = ROOT / "models") -> Launch:
+    """Runs this checkout's source, compiled as installing a wheel would compile it."""
+    python = _install("noskew") / "python"
+    subprocess.run([python, "-m", "compileall", "-q", ROOT / "service"], check=True)
     return Launch(
-        [install("mosec") / "python", PEERS / "with_mosec.py", *options], {"BENCHMARK_BATCHING": str(int(batching))}
+        [python, "-m", "noskew", "serve", "--models", models, "--port", str(setup.port)],
+        {"PYTHONPATH": str(ROOT / "service"), "NOSKEW_API_KEY": setup.key},
     )
 
 
-def mlserver(port: int, batching: bool) -> Launch:
-    folder = WORK / f"mlserver-models-{batching}"
-    for name in WIDTHS:
+def script(setup: Setup, environment: str, file: str) -> Launch:
+    """A peer that is one Python file."""
+    command = [_install(environment) / "python", PEERS / file]
+    return Launch([*command, str(setup.port)], {"BENCHMARK_KEY": setup.key})
+
+
+def mosec(setup: Setup, batching: bool) -> Launch:
+    options = ["--address", "127.0.0.1", "--port", str(setup.port)]
+    options += ["--log-level", "error", "--timeout", "30000"]
+    return Launch(
+        [_install("mosec") / "python", PEERS / "with_mosec.py", *options],
+        {"BENCHMARK_BATCHING": str(int(batching)), "BENCHMARK_KEY": setup.key},
+    )
+
+
+def mlserver(setup: Setup, batching: bool) -> Launch:
+    folder = SCRATCH / f"mlserver-models-{batching}"
+    for name in ("boston", "digits"):
+        model: dict[str, object] = {"name": name, "implementation": "with_mlserver.Runtime"}
+        if batching:
+            model |= {"max_batch_size": 32, "max_batch_time": 0.001}
         (folder / name).mkdir(parents=True, exist_ok=True)
-        batches = {"max_batch_size": 32, "max_batch_time": 0.001} if batching else {}
-        model = {"name": name, "implementation": "with_mlserver.Runtime"} | batches
         (folder / name / "model-settings.json").write_text(json.dumps(model))
-    ports = {"http_port": port, "grpc_port": free_port(), "metrics_endpoint": None}
-    (folder / "settings.json").write_text(
-        json.dumps({"debug": False, "parallel_workers": 0, "host": "127.0.0.1"} | ports)
+    settings = {
+        "debug": False,
+        "parallel_workers": 0,
+        "host": "127.0.0.1",
+        "http_port": setup.port,
+        "grpc_port": free_port(),
+        "metrics_endpoint": None,
+    }
+    (folder / "settings.json").write_text(json.dumps(settings))
+    return Launch(
+        [_install("mlserver") / "mlserver", "start", folder],
+        {"PYTHONPATH": str(PEERS), "BENCHMARK_KEY": setup.key},
     )
-    return Launch([install("mlserver") / "mlserver", "start", folder], {"PYTHONPATH": str(PEERS)})
 
 
-def triton(port: int, batching: bool) -> Launch:
-    """The server's own binary, which is twice as fast as PyTriton's API around it."""
-    packages = install("triton").parent / "lib" / f"python{PYTHON}" / "site-packages"
-    home, folder = packages / "pytriton" / "tritonserver", WORK / f"triton-models-{batching}"
-    if not (stub := home / "backends" / "python" / "triton_python_backend_stub").exists():
-        shutil.copy(home / "python_backend_stubs" / PYTHON / stub.name, stub)
-    for name, (inputs, outputs) in WIDTHS.items():
+def _write_triton_models(folder: Path, reads_records: bool, batching: bool) -> None:
+    for name, (inputs, outputs, max_batch) in _TRITON_SHAPES.items():
+        input_type = "TYPE_STRING dims: [1]" if reads_records else f"TYPE_FP32 dims: [{inputs}]"
+        config = [
+            f'backend: "python" max_batch_size: {max_batch} instance_group [{{kind: KIND_CPU}}]',
+            f'input [{{name: "input" data_type: {input_type}}}]',
+            f'output [{{name: "prediction" data_type: TYPE_FP32 dims: [{outputs}]}}]',
+        ]
+        if batching:
+            config.append("dynamic_batching {}")
         (folder / name / "1").mkdir(parents=True, exist_ok=True)
+        (folder / name / "config.pbtxt").write_text("\n".join(config))
         shutil.copy(PEERS / "with_triton.py", folder / name / "1" / "model.py")
-        (folder / name / "config.pbtxt").write_text(
-            f'backend: "python" max_batch_size: {1024 if inputs < 100 else 64} instance_group [{{kind: KIND_CPU}}]\n'
-            f'input [{{name: "input" data_type: TYPE_FP32 dims: [{inputs}]}}]\n'
-            f'output [{{name: "prediction" data_type: TYPE_FP32 dims: [{outputs}]}}]\n'
-            + "dynamic_batching {}"
-            * batching
-        )
-    options = [f"--model-repository={folder}", f"--backend-directory={home / 'backends'}", "--http-address=127.0.0.1"]
-    options += [f"--http-port={port}", "--allow-grpc=false", "--allow-metrics=false", "--http-thread-count=1"]
+
+
+def triton(setup: Setup, batching: bool) -> Launch:
+    """The server's own binary, which is twice as fast as PyTriton's API around it."""
+    python = _install("triton") / "python"
+    packages = Path(_ask_python(python, "sysconfig.get_path('purelib')"))
+    python_home = _ask_python(python, "sys.base_prefix")
+    home = packages / "pytriton" / "tritonserver"
+    stub = home / "backends" / "python" / "triton_python_backend_stub"
+    if not stub.exists():
+        shutil.copy(home / "python_backend_stubs" / python_version() / stub.name, stub)
+    models = SCRATCH / f"triton-models-{batching}"
+    _write_triton_models(models, bool(setup.key), batching)
+
+    options = [f"--model-repository={models}", f"--backend-directory={home / 'backends'}"]
+    options += ["--http-address=127.0.0.1", f"--http-port={setup.port}", "--http-thread-count=1"]
+    options += ["--allow-grpc=false", "--allow-metrics=false"]
+    if setup.key:
+        options.append(f"--http-restricted-api=inference:X-API-Key={setup.key}")
     environment = {
-        "LD_LIBRARY_PATH": f"{sys.base_prefix}/lib:{home / 'lib'}",
-        "PYTHONHOME": sys.base_prefix,
+        "LD_LIBRARY_PATH": f"{python_home}/lib:{home / 'lib'}",
+        "PYTHONHOME": python_home,
         "BENCHMARK_PATH": f"{PEERS}:{packages}",
+        "BENCHMARK_KEY": setup.key,
     }
     return Launch([home / "bin" / "tritonserver", *options], environment)
 
@@ -123,13 +171,24 @@ def triton(port: int, batching: bool) -> Launch:
 @contextmanager
 def running(launch: Launch) -> Iterator[Callable[[], float]]:
     """Yields a function that gives the proportional memory of the server's processes, in MB."""
-    quiet = {"ORT_DISABLE_TELEMETRY": "1", "OTEL_SDK_DISABLED": "true", "DO_NOT_TRACK": "1"}
-    environment = os.environ | quiet | {"BENCHMARK_MODELS": str(ROOT / "models")} | launch.environment
-    with (WORK / "servers.log").open("ab") as log:
-        command = ["taskset", "-c", str(SERVER_CORE), *launch.command]
-        process = psutil.Popen(command, env=environment, cwd=WORK, stdout=log, stderr=log, start_new_session=True)
+    no_telemetry = {"ORT_DISABLE_TELEMETRY": "1", "OTEL_SDK_DISABLED": "true", "DO_NOT_TRACK": "1"}
+    models = {"BENCHMARK_MODELS": str(ROOT / "models")}
+    with (SCRATCH / "servers.log").open("ab") as log:
+        process = psutil.Popen(
+            ["taskset", "-c", str(SERVER_CORE), *launch.command],
+            env=os.environ | no_telemetry | models | launch.environment,
+            cwd=SCRATCH,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
+        )
+
+    def megabytes() -> float:
+        family = [process, *process.children(recursive=True)]
+        return float(sum(each.memory_full_info().pss for each in family)) / 1e6
+
     try:
-        yield lambda: sum(each.memory_full_info().pss for each in [process, *process.children(True)]) / 1e6
+        yield megabytes
     finally:
         process.terminate()
         psutil.wait_procs([process], timeout=5)

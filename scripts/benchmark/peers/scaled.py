@@ -1,13 +1,21 @@
 """What every peer is given: a shipped model.onnx, and its scaling as plain NumPy."""
 
+import hmac
 import json
 import os
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 MODELS = Path(os.environ["BENCHMARK_MODELS"])
+# With a key, a peer checks it, and reads named records in place of lists of numbers.
+KEY = os.environ.get("BENCHMARK_KEY", "")
+
+
+def is_key(given: str) -> bool:
+    return hmac.compare_digest(given, KEY)
 
 
 class Scaling:
@@ -15,8 +23,11 @@ class Scaling:
         self.folder = MODELS / name / "1"
         manifest = json.loads((self.folder / "manifest.json").read_bytes())
         self.shape = [-1, *manifest["image"]["shape"]] if "image" in manifest else None
-        self.mean = np.array([each.get("center", 0) for each in manifest.get("inputs", [])], np.float32)
-        self.std = np.array([each.get("scale", 1) for each in manifest.get("inputs", [])], np.float32)
+        inputs = manifest.get("inputs", [])
+        self.mean = np.array([each.get("center", 0) for each in inputs], np.float32)
+        self.std = np.array([each.get("scale", 1) for each in inputs], np.float32)
+        names = [feature["name"] for feature in manifest.get("features", [])]
+        self.row_of = itemgetter(*names) if names else None  # a record's values, in order
 
     def __call__(self, rows: Any) -> Any:
         rows = np.asarray(rows, np.float32)
@@ -31,12 +42,14 @@ class Model:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         self.session = onnxruntime.InferenceSession(str(self.scale.folder / "model.onnx"), options)
+        self.row_of = self.scale.row_of
 
     def __call__(self, rows: Any) -> Any:
         """Large batches of pictures run faster in slices."""
         inputs = self.scale(rows)
         if self.scale.shape and len(inputs) > 64:
-            return np.concatenate([self._run(inputs[at : at + 64]) for at in range(0, len(inputs), 64)])
+            starts = range(0, len(inputs), 64)
+            return np.concatenate([self._run(inputs[start : start + 64]) for start in starts])
         return self._run(inputs)
 
     def _run(self, inputs: Any) -> Any:
@@ -46,5 +59,10 @@ class Model:
         """Several requests in one call."""
         if len(requests) == 1:
             return [self(requests[0])]
-        outputs, end = self(np.concatenate(requests)), 0
-        return [outputs[end : (end := end + len(rows))] for rows in requests]
+        outputs = self(np.concatenate(requests))
+        answers, start = [], 0
+        for rows in requests:
+            end = start + len(rows)
+            answers.append(outputs[start:end])
+            start = end
+        return answers

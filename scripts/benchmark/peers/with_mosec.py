@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import orjson
 from mosec import Runtime, Server, Worker
-from scaled import Model
+from scaled import KEY, Model
 
 BATCHING = os.environ["BENCHMARK_BATCHING"] == "1"
 
@@ -21,7 +21,9 @@ class Boston(Worker):
         gc.freeze()
 
     def deserialize(self, data: bytes) -> Any:
-        return np.array(orjson.loads(data)["instances"], np.float32)
+        document = orjson.loads(data)
+        rows = [self.model.row_of(document)] if KEY else document["instances"]
+        return np.array(rows, np.float32)
 
     def forward(self, data: Any) -> Any:
         return self.model.merged(data) if BATCHING else self.model(data)
@@ -37,7 +39,9 @@ class Digits(Boston):
 if __name__ == "__main__":
     server = Server()
     size = 32 if BATCHING else 1
-    server.register_runtime(
-        {f"/{x.name}": [Runtime(x, max_batch_size=size, max_wait_time=1)] for x in (Boston, Digits)}
-    )
+    routes = {
+        f"/{worker.name}": [Runtime(worker, max_batch_size=size, max_wait_time=1)]
+        for worker in (Boston, Digits)
+    }
+    server.register_runtime(routes)
     server.run()

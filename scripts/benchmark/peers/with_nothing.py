@@ -18,5 +18,10 @@ async def app(scope: Any, receive: Any, send: Any) -> None:
 
 
 gc.freeze()
-quiet = {"log_level": "warning", "access_log": False, "proxy_headers": False, "server_header": False}
+quiet = {
+    "log_level": "warning",
+    "access_log": False,
+    "proxy_headers": False,
+    "server_header": False,
+}
 uvicorn.run(app, port=int(sys.argv[1]), lifespan="off", **quiet)
