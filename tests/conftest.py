@@ -6,11 +6,16 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
+from noskew import load
 from support import SHIPPED, Server, homes, noskew
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 settings.register_profile(
-    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
 
@@ -27,13 +32,33 @@ def models(tmp_path_factory):
                 shutil.copytree(SHIPPED / name / "1", folder / name / "1", dirs_exist_ok=True)
             frame = homes()
             frame.to_csv(folder / "homes.csv", index=False)
-            done = noskew("train", folder / "homes.csv", "--target", "price", "--name", "homes", "--models", folder)
-            (folder / "homes.log").write_text(done.stderr)
-            frame["size"] = np.select([frame.area < 70, frame.area < 140], ["small", "=mid 100%"], "<i>large</i>")
-            frame[["area", "town", "size"]].head(400).rename(columns={"town": "<img src=x>"}).to_csv(
-                folder / "sizes.csv", index=False
+            done = noskew(
+                "train",
+                folder / "homes.csv",
+                "--target",
+                "price",
+                "--name",
+                "homes",
+                "--models",
+                folder,
             )
-            done = noskew("train", folder / "sizes.csv", "--target", "size", "--name", "sizes", "--models", folder)
+            (folder / "homes.log").write_text(done.stderr)
+            frame["size"] = np.select(
+                [frame.area < 70, frame.area < 140], ["small", "=mid 100%"], "<i>large</i>"
+            )
+            frame[["area", "town", "size"]].head(400).rename(
+                columns={"town": "<img src=x>"}
+            ).to_csv(folder / "sizes.csv", index=False)
+            done = noskew(
+                "train",
+                folder / "sizes.csv",
+                "--target",
+                "size",
+                "--name",
+                "sizes",
+                "--models",
+                folder,
+            )
             (folder / "sizes.log").write_text(done.stderr)
     return folder
 
@@ -45,5 +70,5 @@ def server(models):
 
 
 @pytest.fixture(scope="session")
-def seven(server):
-    return np.reshape(server.get("/models/digits").json()["example"]["pixels"], (28, 28))
+def seven():
+    return np.reshape(load("digits", SHIPPED).card["example"]["pixels"], (28, 28))

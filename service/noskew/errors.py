@@ -1,6 +1,7 @@
 """What can be wrong, in terms that know nothing of HTTP."""
 
 import reprlib
+from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from operator import itemgetter
 from typing import NamedTuple, TypedDict
@@ -23,6 +24,17 @@ class Finding(NamedTuple):
         return self._replace(rows=[row + offset for row in self.rows])
 
 
+def findings_within(findings: Sequence[Finding], start: int, count: int) -> list[Finding]:
+    """The findings of some rows, numbered as if those rows had come alone."""
+    found = []
+    for rows, name, code, message in findings:
+        first = bisect_left(rows, start)
+        last = bisect_left(rows, start + count, first)
+        if first < last:
+            found.append(Finding([row - start for row in rows[first:last]], name, code, message))
+    return found
+
+
 class Entry(TypedDict):
     row: int | None
     field: str | None
@@ -39,7 +51,9 @@ def entries(findings: Sequence[Finding], limit: int, omitted: int = 0) -> list[E
         for row, (_, name, code, message) in pairs[:limit]
     ]
     if more := sum([len(each.rows) or 1 for each in findings]) - len(listed) + omitted:
-        listed.append(Entry(row=None, field=None, code="more", message=f"{more} more are not listed"))
+        listed.append(
+            Entry(row=None, field=None, code="more", message=f"{more} more are not listed")
+        )
     return listed
 
 
@@ -75,7 +89,9 @@ class InvalidInput(NoskewError):
 
     def __init__(self, cause: str | Sequence[Finding], code: str = "invalid") -> None:
         super().__init__(cause, code)
-        self.entries = entries([Finding((), None, code, cause)] if isinstance(cause, str) else cause, MAX_ERRORS)
+        self.entries = entries(
+            [Finding((), None, code, cause)] if isinstance(cause, str) else cause, MAX_ERRORS
+        )
 
     def __str__(self) -> str:
         return "; ".join(map(describe, self.entries))

@@ -1,4 +1,4 @@
-"""Whatever a fast decoder accepts, the careful one reads to the same values."""
+"""Whatever a fast decoder accepts, the general one reads to the same values."""
 
 import asyncio
 import csv
@@ -12,15 +12,20 @@ from hypothesis import strategies as st
 
 from noskew import registry
 from noskew.errors import InvalidInput, NoskewError
-from noskew.http.apis import native, tfserving, v2
-from noskew.http.capacity import Capacity
+from noskew.http.apis.endpoint import Payload
+from noskew.http.apis.native import endpoints as native
+from noskew.http.apis.native.schemas import PredictQuery
+from noskew.http.apis.tfserving import endpoints as tfserving
+from noskew.http.apis.v2 import endpoint as v2
 from noskew.http.decoding import jsontext
-from noskew.http.decoding.body import Lease
-from noskew.http.scoring import Request, Scorer
-from noskew.http.server.settings import Settings
-from noskew.http.traffic import Traffic
+from noskew.http.decoding.rows import RowDecoder
 from noskew.predictor import sheets
 from noskew.preprocessing.digits.morphology import pieces
+from noskew.serving.budget import Reservation, WorkerBudget
+from noskew.serving.limits import Limits
+from noskew.serving.model import ServedModel
+from noskew.serving.pacing import Pacer
+from noskew.serving.record import RequestRecord
 from noskew.tables import arrays
 from support import HOME, MPG
 
@@ -54,6 +59,8 @@ TOKENS = [
     '"data":[],',
     "-7e307",
     '"id":"b",',
+    '"WEIGHT":1,',
+    '"\\u003a"',
 ]
 
 
@@ -62,7 +69,11 @@ def damaged(draw, texts, tokens=TOKENS):
     """One of the texts, with up to two stretches replaced."""
     text = draw(st.sampled_from(texts))
     for _ in range(draw(st.integers(0, 2))):
-        joints = [at for at in range(len(text) + 1) if not (0 < at < len(text) and text[at - 1 : at + 1].isalnum())]
+        joints = [
+            at
+            for at in range(len(text) + 1)
+            if not (0 < at < len(text) and text[at - 1 : at + 1].isalnum())
+        ]
         start = draw(st.integers(0, len(joints) - 1))
         end = min(start + draw(st.integers(0, 2)), len(joints) - 1)
         text = text[: joints[start]] + draw(st.sampled_from([*tokens, ""])) + text[joints[end] :]
@@ -78,18 +89,42 @@ def bodies(record, kind):
         batches.append([np.reshape(row, (28, 28, 1)).tolist()])
     else:
         gappy = "horsepower" if "horsepower" in record else "age"
+        ignored = (
+            {"name": "a: b", "mpg": None}
+            if "horsepower" in record
+            else {"country": "12:30", "price": 1}
+        )
+        as_clients_send_it = ignored | {
+            key.upper(): value for key, value in reversed(record.items())
+        }
+        batches.append([as_clients_send_it] * 2)
         batches.append([row, list((record | {gappy: None}).values())] * 15)
         columns.append(dict(reversed((columns[0] | {gappy: [None, 9]}).items())))
-        columns.append({key: [value] if isinstance(value, str) else [[value]] for key, value in record.items()})
+        columns.append(
+            {key: [value] if isinstance(value, str) else [[value]] for key, value in record.items()}
+        )
     if kind is v2.Infer:
         tensor = {"name": "x", "shape": [2, len(row)], "datatype": "FP32"}
-        return [{"id": "a", "inputs": [tensor | {"data": data}]} for data in (row * 2, [row] * 2)] + [
-            {"inputs": [{"name": k, "data": x, "shape": np.shape(x), "datatype": "FP64"} for k, x in each.items()]}
+        return [
+            {"id": "a", "inputs": [tensor | {"data": data}]} for data in (row * 2, [row] * 2)
+        ] + [
+            {
+                "inputs": [
+                    {"name": k, "data": x, "shape": np.shape(x), "datatype": "FP64"}
+                    for k, x in each.items()
+                ]
+            }
             for each in columns
         ]
     if kind is native.Predict:
-        return [record, *batches]
-    return [{key: x} for x in batches for key in ("instances", "inputs")] + [{"inputs": x} for x in columns]
+        return [record, batches[-2][0] if "pixels" not in record else record, *batches]
+    return [{key: x} for x in batches for key in ("instances", "inputs")] + [
+        {"inputs": x} for x in columns
+    ]
+
+
+def reservation(**limits):
+    return Reservation(WorkerBudget(Limits(), Pacer()), Limits(**limits))
 
 
 async def outcome(reply):
@@ -99,18 +134,21 @@ async def outcome(reply):
         return sorted((each["row"], each["field"], each["code"]) for each in error.entries)
 
 
-async def is_quick(predictor, kind, body, headers):
-    """Whether the fast decoder takes the body; if it does, its reply must be the careful one's."""
-    endpoint, lease = kind(Scorer(predictor, Traffic())), Lease(Capacity(Settings()))
-    if found := endpoint.quick(body, headers):
-        careful = await outcome(endpoint.careful(Request(body, headers, lease)))
-        assert await outcome(endpoint.scorer.merge(*found, lease)) == careful
-    return bool(found)
+async def decodes_fast(predictor, kind, body, headers):
+    """Whether the fast decoder takes the body; if it does, its reply must be the general one's."""
+    endpoint = kind(ServedModel(predictor, Limits()))
+    payload = Payload(body, headers, PredictQuery(), reservation(), RequestRecord(b"", "", "", 0))
+    decoded = endpoint.try_decode(body, headers)
+    if decoded:
+        values, encoder = decoded
+        fast = await outcome(endpoint.score(endpoint.decoder.packed(values), encoder, payload))
+        assert fast == await outcome(endpoint.handle(payload))
+    return bool(decoded)
 
 
 @pytest.mark.parametrize("kind", [native.Predict, tfserving.Predict, v2.Infer])
 @pytest.mark.parametrize("name", ["auto-mpg", "homes", "digits"])
-def test_fast_and_careful_replies_agree(models, seven, name, kind):
+def test_fast_and_general_replies_agree(models, seven, name, kind):
     record = {"auto-mpg": MPG, "homes": HOME, "digits": {"pixels": seven.ravel().tolist()}}[name]
     predictor = registry.load(models, name, 1)
     texts = [json.dumps(body, ensure_ascii=False) for body in bodies(record, kind)]
@@ -118,31 +156,49 @@ def test_fast_and_careful_replies_agree(models, seven, name, kind):
     @settings(max_examples=500)
     @given(damaged(texts))
     def check(text):
-        asyncio.run(is_quick(predictor, kind, text.encode(), {}))
+        asyncio.run(decodes_fast(predictor, kind, text.encode(), {}))
 
     check()
-    deferred = [text for text in texts if not asyncio.run(is_quick(predictor, kind, text.encode(), {}))]
-    # Rows of text fit no numeric tensor, and /v1 leaves a picture under a name to the careful decoder.
-    assert len(deferred) == {("homes", v2.Infer): 2, ("digits", tfserving.Predict): 1}.get((name, kind), 0)
+    deferred = [
+        text for text in texts if not asyncio.run(decodes_fast(predictor, kind, text.encode(), {}))
+    ]
+    # Rows of text fit no numeric tensor, and /v1 leaves a picture under a name to the general decoder.
+    assert len(deferred) == {("homes", v2.Infer): 2, ("digits", tfserving.Predict): 1}.get(
+        (name, kind), 0
+    )
 
 
 @pytest.mark.parametrize("whole", [True, False])
-def test_fast_and_careful_binary_tensors_agree(models, whole):
-    predictor, table = registry.load(models, "auto-mpg", 1), np.array([list(MPG.values())] * 3, float)
+def test_fast_and_general_binary_tensors_agree(models, whole):
+    predictor, table = (
+        registry.load(models, "auto-mpg", 1),
+        np.array([list(MPG.values())] * 3, float),
+    )
     tensors = {"x": table} if whole else dict(reversed(list(zip(MPG, table.T, strict=True))))
     inputs = [
-        {"name": key, "shape": x.shape, "datatype": "FP64", "parameters": {"binary_data_size": x.nbytes}}
+        {
+            "name": key,
+            "shape": x.shape,
+            "datatype": "FP64",
+            "parameters": {"binary_data_size": x.nbytes},
+        }
         for key, x in tensors.items()
     ]
-    head, values = json.dumps({"id": "a-1", "inputs": inputs}), np.concatenate(list(tensors.values())).ravel()
+    head, values = (
+        json.dumps({"id": "a-1", "inputs": inputs}),
+        np.concatenate(list(tensors.values())).ravel(),
+    )
 
     def takes(head, data):
         headers = {v2.HEADER_LENGTH: b"%d" % len(head.encode())}
-        return asyncio.run(is_quick(predictor, v2.Infer, head.encode() + data, headers))
+        return asyncio.run(decodes_fast(predictor, v2.Infer, head.encode() + data, headers))
 
     @settings(max_examples=300)
     @given(
-        damaged([head], [*TOKENS, "INT64", "BYTES"]), st.integers(0, 20), st.floats(), st.sampled_from([0, 0, 8, -8])
+        damaged([head], [*TOKENS, "INT64", "BYTES"]),
+        st.integers(0, 20),
+        st.floats(),
+        st.sampled_from([0, 0, 8, -8]),
     )
     def check(head, at, value, extra):
         data = np.where(np.arange(len(values)) == at, value, values).tobytes()
@@ -154,23 +210,37 @@ def test_fast_and_careful_binary_tensors_agree(models, whole):
 
 @pytest.mark.parametrize("name", ["auto-mpg", "homes"])
 def test_guessing_where_records_end_changes_no_verdict(models, name):
-    predictor, record = registry.load(models, name, 1), MPG if name == "auto-mpg" else HOME | {"town": "],},"}
+    predictor, record = (
+        registry.load(models, name, 1),
+        MPG if name == "auto-mpg" else HOME | {"town": "],},"},
+    )
 
-    async def answer(body, quickly):
-        endpoint, lease = native.Predict(Scorer(predictor, Traffic())), Lease(Capacity(Settings()))
+    async def answer(body, try_fast):
+        decoder, memory = RowDecoder(predictor.reader), reservation()
         try:
-            batches = [each async for each in endpoint.rows.array(jsontext.trim(body), lease, None, quickly)]
+            batches = [
+                each async for each in decoder.array(jsontext.trim(body), memory, None, try_fast)
+            ]
         except InvalidInput:
             return None
-        return None if any(x.errors for x in batches) else np.concatenate([x.values for x in batches]).tolist()
+        return (
+            None
+            if any(x.errors for x in batches)
+            else np.concatenate([x.values for x in batches]).tolist()
+        )
 
     @settings(max_examples=200)
-    @given(damaged([json.dumps([each] * 12) for each in (record, list(record.values()))]), st.integers(60, 400))
+    @given(
+        damaged([json.dumps([each] * 12) for each in (record, list(record.values()))]),
+        st.integers(60, 400),
+    )
     def check(text, size):
         if text.startswith("["):
             with pytest.MonkeyPatch.context() as patch:
-                patch.setattr(jsontext, "WHOLE", size)
-                np.testing.assert_equal(*(asyncio.run(answer(text.encode(), quickly)) for quickly in (True, False)))
+                patch.setattr(jsontext, "WHOLE_BYTES", size)
+                np.testing.assert_equal(
+                    *(asyncio.run(answer(text.encode(), try_fast)) for try_fast in (True, False))
+                )
 
     check()
 
@@ -187,13 +257,16 @@ def test_guessing_where_records_end_changes_no_verdict(models, name):
         b"[[]]",
     ],
 )
-def test_uneven_nesting_is_left_to_the_careful_decoder(text):
+def test_uneven_nesting_is_left_to_the_general_decoder(text):
     assert arrays.numbers(text) is None
 
 
 JSON = st.recursive(
     st.none() | st.integers() | st.text('[]{},:"\\é', max_size=12),
-    lambda inner: st.lists(inner, max_size=5) | st.dictionaries(st.text('a,"\\', max_size=3), inner, max_size=3),
+    lambda inner: (
+        st.lists(inner, max_size=5)
+        | st.dictionaries(st.text('a,"\\', max_size=3), inner, max_size=3)
+    ),
     max_leaves=14,
 )
 
@@ -204,9 +277,13 @@ def test_cutting_changes_no_verdict(values, size, data):
     text = data.draw(damaged([json.dumps(values)])).encode()
 
     async def in_pieces():
-        capacity = Capacity(Settings(max_json_depth=100))
-        cut = [piece async for piece in jsontext.pieces(jsontext.trim(text), capacity)]
-        return [value for piece in cut for value in jsontext.parse(jsontext.bracketed(piece), capacity.settings)]
+        memory = reservation(max_json_depth=100)
+        cut = [piece async for piece in jsontext.pieces(jsontext.trim(text), memory)]
+        return [
+            value
+            for piece in cut
+            for value in jsontext.parse(jsontext.bracketed(piece), memory.limits)
+        ]
 
     def verdict(parse):
         try:
@@ -214,9 +291,9 @@ def test_cutting_changes_no_verdict(values, size, data):
         except (InvalidInput, ValueError):
             return None
 
-    if jsontext.first(text) == b"[":
+    if jsontext.first_byte(text) == b"[":
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(jsontext, "PIECE", size)
+            patch.setattr(jsontext, "PIECE_BYTES", size)
             assert verdict(lambda: asyncio.run(in_pieces())) == verdict(lambda: json.loads(text))
 
 
@@ -236,7 +313,7 @@ def test_cutting_changes_no_verdict(values, size, data):
         ),
     ],
 )
-def test_fast_and_careful_csv_agree(models, name, head, rows, swap):
+def test_fast_and_general_csv_agree(models, name, head, rows, swap):
     predictor = registry.load(models, name, 1)
     tokens = [
         "",
@@ -262,16 +339,24 @@ def test_fast_and_careful_csv_agree(models, name, head, rows, swap):
         "null",
         "-7e307",
         '"id":"b",',
+        '"WEIGHT":1,',
+        '"\\u003a"',
         ",,,,,,,\n",
     ]
 
-    def scored(text, quickly):
+    def scored(text, try_fast):
         try:
-            sheet = sheets.Sheet(predictor, io.BytesIO(text.translate(str.maketrans(swap)).encode()))
-            if not quickly:
-                sheet._quickly = lambda _: None
-            written = b"".join(sheets.scored(x.lines, predictor.predict(x.batch)) for x in sheet.blocks(1))
-            return list(csv.reader(io.StringIO(written.decode(), newline=""), skipinitialspace=True))
+            sheet = sheets.Sheet(
+                predictor, io.BytesIO(text.translate(str.maketrans(swap)).encode())
+            )
+            if not try_fast:
+                sheet._try_fast = lambda _: None
+            written = b"".join(
+                sheets.scored(x.lines, predictor.predict(x.batch)) for x in sheet.blocks(1)
+            )
+            return list(
+                csv.reader(io.StringIO(written.decode(), newline=""), skipinitialspace=True)
+            )
         except InvalidInput as error:
             return str(error)
 
@@ -291,4 +376,6 @@ def test_pieces_are_those_that_scipy_finds(seed, density):
     labels, _ = ndimage.label(mask, np.ones((3, 3)))
     found = pieces(mask)
     assert (found.labels == labels).all()
-    assert found.boxes.tolist() == [[y.start, x.start, y.stop, x.stop] for y, x in ndimage.find_objects(labels)]
+    assert found.boxes.tolist() == [
+        [y.start, x.start, y.stop, x.stop] for y, x in ndimage.find_objects(labels)
+    ]

@@ -22,6 +22,12 @@ SEVEN = [(0.3, 0.25), (0.7, 0.25), (0.45, 0.8)]
 
 
 @pytest.fixture(scope="module")
+def server(models):
+    with Server(models) as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
 def browser():
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
@@ -37,7 +43,10 @@ def visit(browser):
         page = contexts[-1].new_page()
         page.on("pageerror", faults.append)
         page.on(
-            "request", lambda sent: "127.0.0.1" in sent.url or sent.url.startswith("data:") or faults.append(sent.url)
+            "request",
+            lambda sent: (
+                "127.0.0.1" in sent.url or sent.url.startswith("data:") or faults.append(sent.url)
+            ),
         )
         page.goto(url)
         return page
@@ -110,9 +119,19 @@ def test_drawing_and_uploading_a_digit(visit, server, seven):
 
 
 def test_a_dark_phone_with_touch(visit, server):
-    page = visit(f"{server.url}/#digits", viewport={"width": 360, "height": 740}, has_touch=True, color_scheme="dark")
-    touch, points = page.context.new_cdp_session(page), [[{"x": x, "y": y}] for x, y in on_pad(page)]
-    for kind, touching in zip(["touchStart", "touchMove", "touchMove", "touchEnd"], [*points, []], strict=True):
+    page = visit(
+        f"{server.url}/#digits",
+        viewport={"width": 360, "height": 740},
+        has_touch=True,
+        color_scheme="dark",
+    )
+    touch, points = (
+        page.context.new_cdp_session(page),
+        [[{"x": x, "y": y}] for x, y in on_pad(page)],
+    )
+    for kind, touching in zip(
+        ["touchStart", "touchMove", "touchMove", "touchEnd"], [*points, []], strict=True
+    ):
         touch.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": touching})
     expect(page.locator("#prediction")).to_have_text("7")
     expect(page.locator("body")).to_have_css("background-color", "rgb(15, 19, 26)")
@@ -125,7 +144,9 @@ def test_both_pages_ask_for_the_key_and_the_docs_example_works(visit):
     with Server(SHIPPED, api_key="open sesame") as server:
         page = visit(f"{server.url}/#boston")
         for key in ("wrong", "open sesame"):
-            expect(page.locator("dialog h2")).to_contain_text("needs" if key == "wrong" else "refused")
+            expect(page.locator("dialog h2")).to_contain_text(
+                "needs" if key == "wrong" else "refused"
+            )
             page.get_by_label("API key").fill(key)
             page.keyboard.press("Enter")
         expect(page.locator("#interval")).to_be_visible()

@@ -20,7 +20,8 @@ def test_real_clients(server, seven, tmp_path):
     uv, folder = [sys.executable, "-m", "uv", "--quiet"], tmp_path / "clients"
     subprocess.run([*uv, "venv", "--python", sys.executable, folder], check=True)
     subprocess.run(
-        [*uv, "pip", "install", "--python", folder, "-r", ROOT / "tests/clients/requirements.txt"], check=True
+        [*uv, "pip", "install", "--python", folder, "-r", ROOT / "tests/clients/requirements.txt"],
+        check=True,
     )
     (tmp_path / "7.png").write_bytes(encoded(inked(stroke(seven))))
     done = subprocess.run(
@@ -33,7 +34,8 @@ def test_real_clients(server, seven, tmp_path):
 
 @pytest.mark.parametrize("rows", [1, 20_000])
 @pytest.mark.parametrize(
-    ("name", "record"), [("auto-mpg", MPG | {"horsepower": None}), ("car-price", CAR), ("homes", HOME)]
+    ("name", "record"),
+    [("auto-mpg", MPG | {"horsepower": None}), ("car-price", CAR), ("homes", HOME)],
 )
 def test_every_form_gets_the_native_numbers(server, name, record, rows):
     first, row = server.answer(name, record)["prediction"], list(record.values())
@@ -49,24 +51,42 @@ def test_every_form_gets_the_native_numbers(server, name, record, rows):
         ("inputs", {key: [[value]] * rows for key, value in record.items()}),
     ]:
         reply = server.post(
-            f"/v1/models/{name}/versions/1:predict", json={key: value, "signature_name": "serving_default"}
+            f"/v1/models/{name}/versions/1:predict",
+            json={key: value, "signature_name": "serving_default"},
         )
-        assert reply.json() == {"predictions" if key == "instances" else "outputs": [[first]] * rows}
+        assert reply.json() == {
+            "predictions" if key == "instances" else "outputs": [[first]] * rows
+        }
     context, example = dict(list(record.items())[:2]), dict(list(record.items())[2:])
-    reply = server.post(f"/v1/models/{name}:regress", json={"context": context, "examples": [example] * rows})
+    reply = server.post(
+        f"/v1/models/{name}:regress", json={"context": context, "examples": [example] * rows}
+    )
     assert reply.json() == {"results": [first] * rows}
     whole = {"name": "x", "datatype": "FP64", "shape": [rows, len(row)]}
     by_column = [
-        {"name": key, "datatype": "BYTES" if isinstance(x[0], str) else "FP64", "shape": [rows, 1], "data": x}
+        {
+            "name": key,
+            "datatype": "BYTES" if isinstance(x[0], str) else "FP64",
+            "shape": [rows, 1],
+            "data": x,
+        }
         for key, x in columns.items()
     ]
     for inputs in ([whole | {"data": row * rows}], [whole | {"data": [row] * rows}], by_column):
         reply = server.post(
-            f"/v2/models/{name}/infer", json={"id": "a", "inputs": inputs, "outputs": [{"name": "prediction"}]}
+            f"/v2/models/{name}/infer",
+            json={"id": "a", "inputs": inputs, "outputs": [{"name": "prediction"}]},
         ).json()
         assert (reply["id"], reply["outputs"]) == (
             "a",
-            [{"name": "prediction", "datatype": "FP32", "shape": [rows, 1], "data": [first] * rows}],
+            [
+                {
+                    "name": "prediction",
+                    "datatype": "FP32",
+                    "shape": [rows, 1],
+                    "data": [first] * rows,
+                }
+            ],
         )
 
 
@@ -78,21 +98,31 @@ def test_pictures_and_classes(server, seven):
         {"instances": [{"image_bytes": {"b64": text}}]},
         {"inputs": {"x": [{"b64": text}]}},
     ):
-        assert [*server.post("/v1/models/digits:predict", json=body).json().values()] == [[list(shares.values())]]
+        assert [*server.post("/v1/models/digits:predict", json=body).json().values()] == [
+            [list(shares.values())]
+        ]
     reply = server.post("/v1/models/digits:classify", json={"examples": [{"image": {"b64": text}}]})
     assert reply.json() == {"results": [[list(pair) for pair in shares.items()]]}
-    reply = server.post("/v1/models/digits:predict", json={"instances": [seven[..., None].tolist()] * 200})
+    reply = server.post(
+        "/v1/models/digits:predict", json={"instances": [seven[..., None].tolist()] * 200}
+    )
     assert np.argmax(reply.json()["predictions"], axis=1).tolist() == [7] * 200
 
 
 def test_status_and_metadata(server):
     status = server.get("/v1/models/boston").json()["model_version_status"]
-    assert status == [{"version": "1", "state": "AVAILABLE", "status": {"error_code": "OK", "error_message": ""}}]
-    found = server.get("/v1/models/car-price/labels/default/metadata").json()["metadata"]["signature_def"][
-        "signature_def"
+    assert status == [
+        {"version": "1", "state": "AVAILABLE", "status": {"error_code": "OK", "error_message": ""}}
     ]
+    found = server.get("/v1/models/car-price/labels/default/metadata").json()["metadata"][
+        "signature_def"
+    ]["signature_def"]
     assert list(found["serving_default"]["inputs"]) == list(CAR)
-    assert server.get("/v2/models/homes").json()["inputs"][3] == {"name": "town", "datatype": "BYTES", "shape": [-1, 1]}
+    assert server.get("/v2/models/homes").json()["inputs"][3] == {
+        "name": "town",
+        "datatype": "BYTES",
+        "shape": [-1, 1],
+    }
     assert server.get("/").json() == {"status": "alive"}
 
 
@@ -109,15 +139,29 @@ def tensor(**changes):
         (f"v1/models/car-price/versions/{'9' * 20}:predict", {}, 400, "Failed to convert version"),
         ("v1/models/nope", None, 404, "Could not find any versions of model"),
         ("v1/models/boston/versions/9", None, 404, "Could not find version"),
-        ("v1/models", None, 400, "Missing model name"),
         ("v1/other", None, 400, "Malformed request: GET /v1/other"),
         ("v1/models/car-price:predict", "{", 400, "JSON Parse error"),
         ("v1/models/car-price:predict", {}, 400, "Missing 'inputs' or 'instances' key"),
         ("v1/models/car-price:predict", {"instances": [ROW], "inputs": [ROW]}, 400, "only one"),
         ("v1/models/car-price:predict", {"instances": []}, 400, "empty"),
-        ("v1/models/car-price:predict", {"instances": [ROW], "signature_name": "x"}, 400, "not found in signature def"),
-        ("v1/models/car-price:predict", {"instances": [CAR | {"km": float("nan")}]}, 400, "row 0: km"),
-        ("v1/models/car-price:predict", {"inputs": {key: [1] * len(key) for key in CAR}}, 400, "differ in length"),
+        (
+            "v1/models/car-price:predict",
+            {"instances": [ROW], "signature_name": "x"},
+            400,
+            "not found in signature def",
+        ),
+        (
+            "v1/models/car-price:predict",
+            {"instances": [CAR | {"km": float("nan")}]},
+            400,
+            "row 0: km",
+        ),
+        (
+            "v1/models/car-price:predict",
+            {"inputs": {key: [1] * len(key) for key in CAR}},
+            400,
+            "differ in length",
+        ),
         ("v1/models/car-price:classify", {"examples": [CAR]}, 400, "regression"),
         ("v2/models/nope/infer", tensor(), 404, "no model"),
         ("v2/models/car-price/infer", None, 405, "POST"),
@@ -126,7 +170,12 @@ def tensor(**changes):
         ("v2/models/car-price/infer", tensor(shape=[10**30, 8]), 413, "rows"),
         ("v2/models/car-price/infer", tensor(datatype="FLOAT"), 400, "datatype"),
         ("v2/models/car-price/infer", tensor(data=[1e39, *ROW[1:]]), 400, "float32"),
-        ("v2/models/car-price/infer", tensor() | {"outputs": [{"name": "y"}]}, 400, "'prediction', 'interval'"),
+        (
+            "v2/models/car-price/infer",
+            tensor() | {"outputs": [{"name": "y"}]},
+            400,
+            "'prediction', 'interval'",
+        ),
     ],
 )
 def test_errors(server, path, body, status, words):
@@ -142,13 +191,24 @@ def test_errors(server, path, body, status, words):
 
 def test_binary_bodies_must_add_up(server):
     head = json.dumps(
-        {"inputs": [{"name": "x", "datatype": "FP16", "shape": [1, 7], "parameters": {"binary_data_size": 14}}]}
+        {
+            "inputs": [
+                {
+                    "name": "x",
+                    "datatype": "FP16",
+                    "shape": [1, 7],
+                    "parameters": {"binary_data_size": 14},
+                }
+            ]
+        }
     ).encode()
     data, expected = np.float16(list(MPG.values())), server.answer("auto-mpg", MPG)["prediction"]
 
     def send(body, length):
         return server.post(
-            "/v2/models/auto-mpg/infer", content=body, headers={"inference-header-content-length": str(length)}
+            "/v2/models/auto-mpg/infer",
+            content=body,
+            headers={"inference-header-content-length": str(length)},
         )
 
     assert send(head + data.tobytes(), len(head)).json()["outputs"][0]["data"] == [expected]
@@ -172,4 +232,7 @@ def test_compressed_bodies(server):
         ("gzip", gzip.compress(body + b" " * (33 << 20)), 413),
         ("br", body, 415),
     ]:
-        assert server.post(url, content=packed, headers={"content-encoding": encoding}).status_code == status
+        assert (
+            server.post(url, content=packed, headers={"content-encoding": encoding}).status_code
+            == status
+        )

@@ -1,69 +1,39 @@
-"""How errors become a status and a body, and warnings a header."""
-
-import json
+"""What the error replies of all three APIs have in common."""
 
 import orjson
-from msgspec import Struct
 
-from noskew.errors import MAX_ERRORS, Entry, InvalidInput, NoskewError, NotFound, TooLarge, UnknownLabel
-
-Headers = list[tuple[bytes, bytes]]
-JSON = (b"content-type", b"application/json")
-_BRIEF = 3000  # proxies refuse replies whose headers pass 4 KiB
-
-
-class Reply(Struct, gc=False):
-    status: int
-    headers: Headers
-    body: bytes
+from noskew.errors import NoskewError, NotFound, TooLarge
+from noskew.http.replies import JSON, Header, Reply
+from noskew.serving.budget import Busy
 
 
 class Refusal(NoskewError):
     """A request that is turned away for a reason that only HTTP has."""
 
-    def __init__(self, status: int, message: str, *headers: tuple[bytes, bytes]) -> None:
+    def __init__(self, status: int, message: str, *headers: Header) -> None:
         super().__init__(message)
         self.status, self.headers = status, headers
 
 
-def busy() -> Refusal:
-    return Refusal(503, "the server is busy with large requests: try again", (b"retry-after", b"1"))
+class NoRoute(Refusal):
+    """No route has this path, or the route takes only the `allowed` methods."""
+
+    def __init__(self, method: str, path: str, allowed: str | None) -> None:
+        if allowed:
+            super().__init__(405, f"this route takes {allowed}", (b"allow", allowed.encode()))
+        else:
+            super().__init__(404, "there is no such route; /docs lists them")
+        self.request_line = f"{method} {path[:200]}"
 
 
-def failure(error: NoskewError, path: str, one_record: bool = False) -> Reply:
-    """The reply in the manner of the API that the path belongs to."""
-    foreign = path.startswith(("/v1/", "/v2/")) or path in ("/v1", "/v2")
-    headers: Headers = [JSON]
-    detail: object = str(error).encode(errors="replace").decode()
+def plain_error(error: NoskewError, key: str) -> Reply:
+    """The usual status for the error, and its message as the one member of a JSON object."""
+    message = str(error).encode(errors="replace").decode()  # JSON has no room for a lone surrogate
+    body = orjson.dumps({key: message})
     if isinstance(error, Refusal):
-        status = error.status
-        headers += error.headers
-    elif isinstance(error, NotFound):
-        status = 400 if path.startswith("/v1/") and isinstance(error, UnknownLabel) else 404
-    elif isinstance(error, TooLarge):
-        status = 413
-    elif isinstance(error, InvalidInput) and not foreign:
-        status = 422
-        detail = [
-            {
-                "type": each["code"],
-                "loc": ["body", *(x for x in (None if one_record else each["row"], each["field"]) if x is not None)],
-                "msg": each["message"],
-                "row": each["row"],
-                "field": each["field"],
-            }
-            for each in error.entries
-        ]
-    else:
-        status = 400
-    return Reply(status, headers, orjson.dumps({"error" if foreign else "detail": detail}))
-
-
-def brief(warnings: list[Entry]) -> str:
-    """As many whole warnings as a header has room for, in ASCII JSON."""
-    more = Entry(row=None, field=None, code="more", message="more are not listed")
-    for kept in range(min(len(warnings), MAX_ERRORS), -1, -1):
-        text = json.dumps(warnings[:kept] + [more] * (kept < len(warnings)), separators=(",", ":"))
-        if len(text) <= _BRIEF:
-            break
-    return text
+        return Reply(error.status, (JSON, *error.headers), body)
+    if isinstance(error, Busy):
+        return Reply(503, (JSON, (b"retry-after", b"1")), body)
+    if isinstance(error, NotFound):
+        return Reply(404, (JSON,), body)
+    return Reply(413 if isinstance(error, TooLarge) else 400, (JSON,), body)

@@ -1,15 +1,15 @@
 """The answers to a batch, and the parts that replies are put together from."""
 
-from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import orjson
+from msgspec import Struct
 from numpy.typing import NDArray
 
-from noskew.errors import Finding, InvalidInput
+from noskew.errors import Finding, InvalidInput, findings_within
 from noskew.preprocessing.batch import Tensor
 from noskew.schema import Label
 
@@ -20,8 +20,13 @@ class Labels:
     def __init__(self, classes: Sequence[Label]) -> None:
         self.values = list(classes)
         self.json = [orjson.dumps(label) for label in classes]
-        self.text = [x if isinstance(x, str) else json.decode() for x, json in zip(classes, self.json, strict=True)]
-        self.keys = [orjson.dumps(text).replace(b"%", b"%%") for text in self.text]  # for % templates
+        self.text = [
+            x if isinstance(x, str) else json.decode()
+            for x, json in zip(classes, self.json, strict=True)
+        ]
+        self.keys = [
+            orjson.dumps(text).replace(b"%", b"%%") for text in self.text
+        ]  # for % templates
 
 
 @dataclass(slots=True)
@@ -32,21 +37,17 @@ class Answers:
     observed: NDArray[np.floating]
     errors: list[Finding]
     warnings: list[Finding]
-    _split: dict[Any, list[tuple[bytes, ...]]] = field(default_factory=dict)
+    _texts_by_row: dict[Any, list[tuple[bytes, ...]]] = field(default_factory=dict)
 
     def checked(self, rows_before: int = 0) -> "Answers":
         if self.errors:
             raise InvalidInput([error.moved(rows_before) for error in self.errors])
         return self
 
-    def section(self, start: int, count: int) -> "Answers":
-        """Some of the rows, as if those had come alone."""
-        if count == len(self.outputs):
-            return self
-        rows = slice(start, start + count)
-        intervals = None if self.intervals is None else self.intervals[rows]
-        errors, warnings = within(self.errors, start, count), within(self.warnings, start, count)
-        return Answers(self.outputs[rows], intervals, self.labels, self.observed[rows], errors, warnings)
+    @property
+    def bytes_per_row(self) -> int:
+        """Of memory, with room for an interval."""
+        return 8 * int(self.observed.shape[1] + self.outputs.shape[1] + 1)
 
     def refused(self) -> set[int]:
         return {row for error in self.errors for row in error.rows}
@@ -55,23 +56,47 @@ class Answers:
         chosen: list[int] = self.outputs.argmax(axis=1).tolist()
         return chosen
 
-    def rows(self, parts: tuple["Part", ...]) -> list[tuple[bytes, ...]]:
+    def texts_by_row(self, parts: tuple["Part", ...]) -> list[tuple[bytes, ...]]:
         """Each row's share of the parts. Requests that were merged into one batch split it once."""
-        if (split := self._split.get(parts)) is None:
-            split = self._split[parts] = list(zip(*[part.each(self) for part in parts], strict=True))
-        return split
+        texts = self._texts_by_row.get(parts)
+        if texts is None:
+            by_part = [part.each(self) for part in parts]
+            texts = self._texts_by_row[parts] = list(zip(*by_part, strict=True))
+        return texts
 
 
-def within(findings: list[Finding], start: int, count: int) -> list[Finding]:
-    """The findings of some rows, as if those had come alone."""
-    return [
-        Finding([row - start for row in rows[first:last]], name, code, message)
-        for rows, name, code, message in findings
-        if (first := bisect_left(rows, start)) < (last := bisect_left(rows, start + count, first))
-    ]
+class ScoredRows(Struct, gc=False):
+    """One request's rows among the answers to a batch, which other requests may share."""
+
+    answers: Answers
+    start: int
+    count: int
+
+    def errors(self) -> list[Finding]:
+        return findings_within(self.answers.errors, self.start, self.count)
+
+    def warnings(self) -> list[Finding]:
+        return findings_within(self.answers.warnings, self.start, self.count)
+
+    def alone(self) -> Answers:
+        """The answers that these rows would have got in a batch of their own."""
+        whole = self.answers
+        if self.count == len(whole.outputs):
+            return whole
+        rows = slice(self.start, self.start + self.count)
+        intervals = None if whole.intervals is None else whole.intervals[rows]
+        return Answers(
+            whole.outputs[rows],
+            intervals,
+            whole.labels,
+            whole.observed[rows],
+            self.errors(),
+            self.warnings(),
+        )
 
 
-class Part(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Part:
     """Something that a reply says of every row: `whole` equals `joint.join(each)`."""
 
     each: Callable[[Answers], list[bytes]]

@@ -1,9 +1,8 @@
 """Compares recent inputs with the training histograms."""
 
 import math
-import time
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +15,9 @@ _SHIFT = 0.25  # the customary population stability index of a large shift
 _Z = 3.7  # chance alone passes the noise threshold once in 10,000 times
 
 
-def bins(feature: Feature, column: NDArray[np.floating], edges: Sequence[float]) -> NDArray[np.int64]:
+def bins(
+    feature: Feature, column: NDArray[np.floating], edges: Sequence[float]
+) -> NDArray[np.int64]:
     """The histogram bin of each number, or position of a category; gaps are last."""
     gaps = np.isnan(column)
     if feature.categories is not None:
@@ -25,32 +26,18 @@ def bins(feature: Feature, column: NDArray[np.floating], edges: Sequence[float])
     return np.where(gaps, len(edges) + 1, found)
 
 
-class Recent:
-    """One worker's latest rows, and when each came. Nothing is counted until asked."""
+class Sample(NamedTuple):
+    """One worker's latest rows as float32, and the time of each as float64."""
 
-    def __init__(self, features: int) -> None:
-        self._rows = np.empty((WINDOW, features), np.float32)
-        self._times = np.empty(WINDOW)
-        self.seen = 0
-
-    def add(self, rows: NDArray[np.floating]) -> None:
-        start = self.seen % WINDOW
-        if start + len(rows) > WINDOW:
-            rows = rows[-WINDOW:]
-            self.add(rows[: WINDOW - start])
-            start, rows = 0, rows[WINDOW - start :]
-        self._rows[start : start + len(rows)] = rows
-        self._times[start : start + len(rows)] = time.monotonic()
-        self.seen += len(rows)
-
-    def dump(self) -> tuple[bytes, bytes]:
-        return self._rows[: self.seen].tobytes(), self._times[: self.seen].tobytes()
+    rows: bytes
+    times: bytes
 
 
-def report(schema: Schema, dumps: Sequence[tuple[bytes, bytes]]) -> dict[str, Any]:
+def report(schema: Schema, samples: Sequence[Sample]) -> dict[str, Any]:
     """Judge the latest rows of all workers together."""
-    rows = np.frombuffer(b"".join(rows for rows, _ in dumps), np.float32).reshape(-1, len(schema.features))
-    rows = rows[np.argsort(np.frombuffer(b"".join(times for _, times in dumps)))[-WINDOW:]]
+    values = np.frombuffer(b"".join(sample.rows for sample in samples), np.float32)
+    times = np.frombuffer(b"".join(sample.times for sample in samples))
+    rows = values.reshape(-1, len(schema.features))[np.argsort(times)[-WINDOW:]]
     result = {"rows": len(rows), "drifted": False, "features": {}}
     if not any(feature.histogram for feature in schema.features):
         return result | {"message": "this version stores no histograms: import it with --check"}
@@ -60,10 +47,16 @@ def report(schema: Schema, dumps: Sequence[tuple[bytes, bytes]]) -> dict[str, An
     evidence = max(FEWEST_ROWS, len({row.tobytes() for row in rows}))
     features = {}
     for feature, column in zip(schema.features, rows.T, strict=True):
-        if histogram := feature.histogram:
-            found = np.bincount(bins(feature, column, histogram.edges), minlength=len(histogram.counts))
+        histogram = feature.histogram
+        if histogram:
+            found = np.bincount(
+                bins(feature, column, histogram.edges), minlength=len(histogram.counts)
+            )
             features[feature.name] = _compare(np.array(histogram.counts), found, evidence)
-    return result | {"drifted": any(each["drifted"] for each in features.values()), "features": features}
+    return result | {
+        "drifted": any(each["drifted"] for each in features.values()),
+        "features": features,
+    }
 
 
 def _compare(trained: NDArray[np.int64], found: NDArray[np.int64], evidence: int) -> dict[str, Any]:
@@ -73,6 +66,12 @@ def _compare(trained: NDArray[np.int64], found: NDArray[np.int64], evidence: int
     expected, actual = (counts[used] / counts.sum() + noise / 2 for counts in (trained, found))
     score = float((actual - expected) @ np.log(actual / expected))
     freedom = max(1, int(used.sum()) - 1)
-    chi_squared = freedom * (1 - 2 / (9 * freedom) + _Z * math.sqrt(2 / (9 * freedom))) ** 3  # Wilson-Hilferty
+    chi_squared = (
+        freedom * (1 - 2 / (9 * freedom) + _Z * math.sqrt(2 / (9 * freedom))) ** 3
+    )  # Wilson-Hilferty
     threshold = max(_SHIFT, float(chi_squared * noise))
-    return {"score": round(score, 4), "threshold": round(threshold, 4), "drifted": score > threshold}
+    return {
+        "score": round(score, 4),
+        "threshold": round(threshold, 4),
+        "drifted": score > threshold,
+    }

@@ -1,8 +1,9 @@
 """Check, scale, run the network: every caller's rows come through here."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Any
+from time import perf_counter
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -16,18 +17,24 @@ from noskew.preprocessing.columns.rules import TableRules
 from noskew.preprocessing.pictures.pixels import PixelRules
 from noskew.schema import Interval
 
-_SURE = 0.9  # below this confidence, a picture may be no digit at all
+if TYPE_CHECKING:
+    from noskew.preprocessing.pictures.images import Picture
+
+_LOW_CONFIDENCE = 0.9  # below this, a picture may be no digit at all
 
 
 class Predictor:
     """One version of one model. It never changes, so a request that holds it sees no other version."""
 
-    def __init__(self, name: str, version: int, manifest: Manifest, onnx: bytes, threads: int = 1) -> None:
+    def __init__(
+        self, name: str, version: int, manifest: Manifest, onnx: bytes, threads: int = 1
+    ) -> None:
         self.name, self.version, self.manifest, self.onnx = name, version, manifest, onnx
         self.network = Network(onnx, threads)
         self.rules = PixelRules(manifest.image) if manifest.image else TableRules(manifest)
         self.labels = Labels(manifest.classes)
-        self._digits = bool(manifest.image and manifest.image.digits)
+        self.probe_seconds_per_row = 1.0  # measured by `verify`
+        self._reads_digits = bool(manifest.image and manifest.image.digits)
 
     @cached_property
     def reader(self) -> Records:
@@ -36,44 +43,64 @@ class Predictor:
     def predict(self, batch: Batch) -> Answers:
         """Answer every row that can be. A refused row is named in `errors`, and alters no other."""
         if batch.files:
-            self.decode_files(batch)
+            for _ in self.decode_files(batch):
+                pass
         prepared = self.rules.prepare(batch)
-        errors, warnings = batch.errors + prepared.errors, batch.warnings + prepared.warnings
+        errors = batch.errors + prepared.errors
+        warnings = batch.warnings + prepared.warnings
         outputs, *spread = self.network(prepared.inputs)
-        intervals = _intervals(outputs, spread, self.manifest.interval) if self.manifest.interval else None
+        interval = self.manifest.interval
+        intervals = _intervals(outputs, spread, interval) if interval else None
+
         finite = np.isfinite(outputs if intervals is None else intervals)
         if np.count_nonzero(finite) < finite.size:
-            message = "the values are so far outside the training range that the network overflows"
             overflows = ~np.logical_and.reduce(finite, 1)
             overflows[[row for error in errors for row in error.rows]] = False  # refused already
+            message = "the values are so far outside the training range that the network overflows"
             note(errors, np.flatnonzero(overflows), None, "overflow", message)
-        if self._digits:
+        if self._reads_digits:
+            unsure = (np.maximum.reduce(outputs, 1) < _LOW_CONFIDENCE).nonzero()[0]
             message = "the network is unsure: the picture may be unclear, or not one digit"
-            note(warnings, (np.maximum.reduce(outputs, 1) < _SURE).nonzero()[0], "pixels", "low_confidence", message)
+            note(warnings, unsure, "pixels", "low_confidence", message)
         return Answers(outputs, intervals, self.labels, prepared.observed, errors, warnings)
 
-    def decode_files(self, batch: Batch) -> None:
-        """Decode the image files that the caller has not, within the default limits."""
-        while batch.files and self.manifest.image:
-            from noskew.preprocessing.pictures.images import Picture
+    def decode_files(
+        self,
+        batch: Batch,
+        jpeg_megapixels: float = MAX_JPEG_MEGAPIXELS,
+        other_megapixels: float = MAX_IMAGE_MEGAPIXELS,
+    ) -> Iterator["Picture"]:
+        """Decode the batch's image files into its values.
 
-            row, file = batch.files.popitem()
+        Each picture is yielded once its header is read, so that the caller can make room for it.
+        """
+        from noskew.preprocessing.pictures.images import Picture  # Pillow is slow to import
+
+        image = self.manifest.image
+        while image and batch.files:
+            row = next(iter(batch.files))
             with batch.refusing(row):
-                Picture(file, MAX_JPEG_MEGAPIXELS, MAX_IMAGE_MEGAPIXELS).decode(self.manifest.image, batch, row)
+                picture = Picture(batch.files.pop(row), jpeg_megapixels, other_megapixels)
+                yield picture
+                picture.decode(image, batch, row)
 
     def answer(self, records: Sequence[Any]) -> Answers:
         """Answer all of the records, or raise InvalidInput."""
         return self.predict(self.reader.records(records)).checked()
 
     def verify(self) -> None:
-        """Replay the manifest's probes, which also warms the network."""
+        """Replay the manifest's probes, which also warms the network and times it."""
         probes = self.manifest.probes
+        batch = self.reader.records([probe.values for probe in probes])
+        started = perf_counter()
         try:
-            found = self.answer([probe.values for probe in probes]).outputs
+            found = self.predict(batch).checked().outputs
         except InvalidInput as error:
             raise BadArtifact(f"its own probes are refused: {error}") from None
+        self.probe_seconds_per_row = (perf_counter() - started) / len(probes)
         expected = np.array([probe.outputs for probe in probes])
-        if found.shape != expected.shape or not np.allclose(found, expected, 1e-6, self.manifest.probe_tolerance):
+        tolerance = self.manifest.probe_tolerance
+        if found.shape != expected.shape or not np.allclose(found, expected, 1e-6, tolerance):
             raise BadArtifact("the network does not repeat the answers to its probes")
 
 

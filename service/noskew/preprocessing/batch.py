@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from noskew.errors import Finding, InvalidInput, TooLarge
+from noskew.errors import Finding, InvalidInput, TooLarge, findings_within
 
 Values = NDArray[np.float64]
 Tensor = NDArray[np.float32]
@@ -41,6 +41,19 @@ class Batch:
         if self.refused is None:
             self.refused = np.zeros(self.values.shape, np.bool_)
         self.refused[list(rows), slice(None) if column is None else column] = True
+
+    def section(self, start: int, count: int) -> "Batch":
+        """Up to `count` rows as a batch of their own. Image files must be decoded first."""
+        if start == 0 and count >= len(self.values):
+            return self
+        rows = slice(start, start + count)
+        return Batch(
+            self.values[rows],
+            findings_within(self.errors, start, count),
+            findings_within(self.warnings, start, count),
+            refused=None if self.refused is None else self.refused[rows],
+            lenient=self.lenient,
+        )
 
     @contextmanager
     def refusing(self, row: int) -> Iterator[None]:

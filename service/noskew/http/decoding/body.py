@@ -1,95 +1,75 @@
-"""Receives a request's body within the limits, and accounts for the memory that it holds."""
+"""Receives a request's body within the limits, and reserves the memory that it will take."""
 
 import zlib
 
 from starlette.requests import ClientDisconnect
 from starlette.types import Receive
 
-from noskew.errors import InvalidInput, TooLarge, shown
-from noskew.http.capacity import Capacity
-from noskew.http.failures import Refusal, busy
+from noskew.errors import InvalidInput, shown
+from noskew.http.failures import Refusal
+from noskew.serving.budget import Reservation
+from noskew.serving.limits import over_limit
 
-SMALL = 1 << 13  # a body up to this size is handled at once, unless its model is slow
-_COPIES = 3  # a body, its values, and what is made on the way between them
+LIGHT_BODY_BYTES = 1 << 13  # a body up to this size needs no reservation, and waits for no turn
+BODY_COPIES = 3  # a body, its values, and what is made on the way between them
 _INFLATE_STEP = 1 << 20
 
-Bytes = bytes | bytearray
+Body = bytes | bytearray
 
 
-class Lease:
-    """One request's share of the bytes in flight."""
+async def read_body(
+    receive: Receive, headers: dict[bytes, bytes], reservation: Reservation
+) -> Body:
+    """The body, inflated if it has a Content-Encoding."""
+    declared = int(headers.get(b"content-length", 0))
+    _check_size(declared, "the body", reservation)
+    if declared > LIGHT_BODY_BYTES:
+        reservation.check(BODY_COPIES * declared)  # so that a client is refused before it sends
+    body, has_more = bytearray(), True
+    while has_more:
+        message = await receive()
+        if message["type"] != "http.request":
+            raise ClientDisconnect
+        _append(body, message["body"], "the body", reservation)
+        has_more = message.get("more_body", False)
+    encoding = headers.get(b"content-encoding", b"identity").lower()
+    return body if encoding == b"identity" else await _inflate(body, encoding, reservation)
 
-    __slots__ = ("capacity", "held", "settings", "unread")
 
-    def __init__(self, capacity: Capacity) -> None:
-        self.capacity, self.settings = capacity, capacity.settings
-        self.held = 0
-        self.unread = True  # more of the body is on its way
+def _check_size(size: int, what: str, reservation: Reservation) -> None:
+    limit = reservation.limits.max_body_bytes
+    if size > limit:
+        raise over_limit(f"{what} is over the limit of {limit:,} bytes", "max_body_bytes")
 
-    def check(self, size: int) -> None:
-        if size > self.capacity.free:
-            if self.held + size > self.settings.max_inflight_bytes:
-                limit = self.settings.max_inflight_bytes
-                raise TooLarge(f"the request needs more memory than a worker may use ({limit:,} bytes)")
-            raise busy()
 
-    def take(self, size: int) -> None:
-        self.check(size)
-        self.capacity.free -= size
-        self.held += size
+def _append(body: bytearray, chunk: bytes, what: str, reservation: Reservation) -> None:
+    size = len(body) + len(chunk)
+    _check_size(size, what, reservation)
+    if size > LIGHT_BODY_BYTES:
+        reservation.take(BODY_COPIES * len(chunk))
+    body += chunk
 
-    def give(self, size: int) -> None:
-        self.capacity.free += size
-        self.held -= size
 
-    def _grow(self, body: bytearray, more: bytes, what: str) -> None:
-        self._fit(len(body) + len(more), what)
-        self.take(_COPIES * len(more))
-        body += more
-
-    def _fit(self, size: int, what: str) -> None:
-        if size > self.settings.max_body_bytes:
-            raise TooLarge(f"{what} is over the limit of {self.settings.max_body_bytes:,} bytes")
-
-    async def read(self, receive: Receive, headers: dict[bytes, bytes]) -> Bytes:
-        declared = int(headers.get(b"content-length", 0))
-        if declared > SMALL or declared > self.settings.max_body_bytes:
-            self._fit(declared, "the body")
-            self.check(_COPIES * declared)
-        body: Bytes = b""
-        while self.unread:
-            message = await receive()
-            self.unread = message.get("more_body", False)
-            if message["type"] != "http.request":
-                raise ClientDisconnect
-            if body or self.unread or not declared:
-                self._grow(body := body if isinstance(body, bytearray) else bytearray(), message["body"], "the body")
-            else:
-                body = message["body"]
-                if declared > SMALL:
-                    self.take(_COPIES * declared)
-        if b"content-encoding" in headers and (encoding := headers[b"content-encoding"].lower()) != b"identity":
-            return await self._inflate(body, encoding)
-        return body
-
-    async def _inflate(self, packed: Bytes, encoding: bytes) -> bytearray:
-        if encoding not in (b"gzip", b"deflate"):
-            message = f"Content-Encoding {shown(encoding.decode('latin-1'))} is not supported"
-            raise Refusal(415, message, (b"accept-encoding", b"gzip, deflate"))
-        inflater, body = zlib.decompressobj(32 + zlib.MAX_WBITS), bytearray()
-        try:
-            for start in range(0, len(packed), _INFLATE_STEP):
-                rest: Bytes = packed[start : start + _INFLATE_STEP]
-                while rest and not inflater.unused_data:
-                    if body:
-                        await self.capacity.pace()
-                    self._grow(body, inflater.decompress(rest, _INFLATE_STEP), "the inflated body")
-                    rest = inflater.unconsumed_tail
-                if inflater.eof and start + _INFLATE_STEP < len(packed):
-                    raise zlib.error("more data follows its end")
-            self._grow(body, inflater.flush(), "the inflated body")
-            if not inflater.eof or inflater.unused_data:
-                raise zlib.error("it is cut short, or more data follows its end")
-        except zlib.error as error:
-            raise InvalidInput(f"the body is not valid {encoding.decode()}: {error}", "invalid_encoding") from None
-        return body
+async def _inflate(compressed: Body, encoding: bytes, reservation: Reservation) -> bytearray:
+    if encoding not in (b"gzip", b"deflate"):
+        message = f"Content-Encoding {shown(encoding.decode('latin-1'))} is not supported"
+        raise Refusal(415, message, (b"accept-encoding", b"gzip, deflate"))
+    inflater = zlib.decompressobj(32 + zlib.MAX_WBITS)  # which takes either header
+    body, what = bytearray(), "the inflated body"
+    try:
+        for start in range(0, len(compressed), _INFLATE_STEP):
+            rest: Body = compressed[start : start + _INFLATE_STEP]
+            while rest and not inflater.unused_data:
+                if body:
+                    await reservation.pace()
+                _append(body, inflater.decompress(rest, _INFLATE_STEP), what, reservation)
+                rest = inflater.unconsumed_tail
+            if inflater.eof and start + _INFLATE_STEP < len(compressed):
+                raise zlib.error("more data follows its end")
+        _append(body, inflater.flush(), what, reservation)
+        if not inflater.eof or inflater.unused_data:
+            raise zlib.error("it is cut short, or more data follows its end")
+    except zlib.error as error:
+        message = f"the body is not valid {encoding.decode()}: {error}"
+        raise InvalidInput(message, "invalid_encoding") from None
+    return body

@@ -1,8 +1,13 @@
-"""The fast decoder: JSON rows into packed float64 values. It accepts or defers, and never writes an error."""
+"""The fast decoder: JSON rows into packed float64 values.
+
+It accepts or defers. Each method returns None for a text that is not plain, and never writes an
+error: the general decoder then reads that text, and property tests hold the two to the same values.
+"""
 
 import re
 import struct
-from collections.abc import Callable
+from collections.abc import Sequence
+from functools import lru_cache
 from itertools import chain
 from typing import Any
 
@@ -13,41 +18,41 @@ from msgspec.structs import astuple
 from noskew.http.decoding.jsontext import bracketed
 from noskew.preprocessing.batch import GAP
 from noskew.preprocessing.columns.records import Records
+from noskew.serving.batcher import Packed
 from noskew.tables.arrays import numbers, numbers_or_gaps
 
-Packed = bytes | memoryview  # float64 values, row after row
 Column = Any  # an array of numbers, or a sequence of cells
-_DEFER = (ValueError, TypeError, RuntimeError, RecursionError, msgspec.MsgspecError)
-_FEW = 600  # bytes, below which Python objects cost less than simdjson's set-up
-_PIXELS = re.compile(rb'[ \t\r\n]*\{[ \t\r\n]*"pixels"[ \t\r\n]*:')
+Shape = tuple[int, ...]
+
+_NOT_PLAIN = (ValueError, TypeError, RuntimeError, RecursionError, msgspec.MsgspecError)
+_SHORT_TEXT = 600  # bytes, below which Python objects cost less than simdjson's set-up
+_PIXELS_KEY = re.compile(rb'[ \t\r\n]*\{[ \t\r\n]*"pixels"[ \t\r\n]*:')
+_UNUSABLE_IN_NAMES = re.compile(r'["\\\x00-\x1f]')  # by msgspec
+_LONGEST_NAME = 200
+_ANY_CELL = float | str | bool | None
+_OBJECT = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+_ARRAY = msgspec.json.Decoder(list[msgspec.Raw]).decode
 
 
-class QuickRows:
-    """Rows of numbers for any model; `pixels` objects for an image model."""
+def _holds_objects(array: bytes) -> bool:
+    return array.find(b"{", 0, 64) >= 0
+
+
+class FastDecoder:
+    """What the decoders of pictures and of tables share."""
 
     def __init__(self, records: Records) -> None:
         self._records = records
-        self._pictures = msgspec.json.Decoder(list[_Picture]).decode
 
-    def one(self, text: bytes) -> Packed | None:
-        if (start := _PIXELS.match(text)) and (end := text.rstrip(b" \t\r\n")).endswith(b"}"):
-            found = numbers(end[start.end() : -1])
-            if found and self._records.takes_numbers(found[1]):
-                return found[0]
-        return None
+    def record(self, text: bytes) -> Packed | None:
+        """One object."""
+        raise NotImplementedError
 
-    def many(self, text: bytes) -> Packed | None:
-        if text.find(b"{", 0, 64) >= 0:
-            try:
-                pictures = self._pictures(text)
-            except _DEFER:
-                return None
-            if text.count(b":") != len(pictures):
-                return None
-            text = bracketed(b",".join([picture.pixels for picture in pictures]))
-        return self._rows(numbers(text))
+    def rows(self, text: bytes) -> Packed | None:
+        """An array of objects, or of lists of values."""
+        raise NotImplementedError
 
-    def column(self, at: int, text: bytes) -> tuple[Column, tuple[int, ...]] | None:
+    def column(self, index: int, text: bytes) -> tuple[Column, Shape] | None:
         """One feature's values, and how they are nested."""
         return None
 
@@ -55,96 +60,170 @@ class QuickRows:
         """An object with a list for each field."""
         return None
 
-    def columns(self, columns: list[Column]) -> Packed | None:
+    def pack_columns(self, columns: list[Column]) -> Packed | None:
         """One column per feature, in order."""
         if len(set(map(len, columns))) > 1 or not len(columns[0]):
             return None
         batch = self._records.columns(columns)
-        return None if batch.errors else batch.values.data.cast("B")
+        return None if batch.errors or batch.warnings else batch.values.data.cast("B")
 
-    def _rows(self, found: tuple[memoryview, tuple[int, ...]] | None) -> Packed | None:
-        return found[0] if found and self._records.takes_numbers(found[1][1:]) else None
+    def _if_rows(self, array: tuple[memoryview, Shape] | None) -> Packed | None:
+        return array[0] if array and self._records.takes_numbers(array[1][1:]) else None
 
 
 class _Picture(msgspec.Struct, forbid_unknown_fields=True):
     pixels: msgspec.Raw
 
 
-class QuickRecords(QuickRows):
-    """A table's records, with the fields spelled as on the card."""
+class FastPictures(FastDecoder):
+    _pictures = msgspec.json.Decoder(list[_Picture])
+
+    def record(self, text: bytes) -> Packed | None:
+        key, text = _PIXELS_KEY.match(text), text.rstrip(b" \t\r\n")
+        array = numbers(text[key.end() : -1]) if key and text.endswith(b"}") else None
+        return array[0] if array and self._records.takes_numbers(array[1]) else None
+
+    def rows(self, text: bytes) -> Packed | None:
+        if _holds_objects(text):
+            try:
+                pictures = self._pictures.decode(text)
+            except _NOT_PLAIN:
+                return None
+            if text.count(b":") != len(pictures):  # some object has its key twice
+                return None
+            text = bracketed(b",".join([picture.pixels for picture in pictures]))
+        return self._if_rows(numbers(text))
+
+
+class _RecordLayout:
+    """Decodes records with one set of keys. The features come first in each tuple, then ignored keys."""
+
+    def __init__(self, keys: Sequence[str], types: Sequence[Any]) -> None:
+        attributes = [f"f{index}" for index in range(len(keys))]
+        record: Any = msgspec.defstruct(
+            "Record",
+            list(zip(attributes, types, strict=True)),
+            rename=dict(zip(attributes, keys, strict=True)),
+            forbid_unknown_fields=True,
+            gc=False,
+        )
+        self._key_count = len(keys)
+        self._one = msgspec.json.Decoder(record).decode
+        self._many = msgspec.json.Decoder(list[record]).decode
+
+    def decode(self, text: bytes, many: bool) -> list[tuple[Any, ...]] | None:
+        try:
+            rows = list(map(astuple, self._many(text))) if many else [astuple(self._one(text))]
+        except _NOT_PLAIN:
+            return None
+        # msgspec keeps the last of two equal keys. Each key has a colon, so counting those finds them.
+        other_colons = text.count(b":") - self._key_count * len(rows)
+        if other_colons:
+            in_values = sum([cell.count(":") for row in rows for cell in row if type(cell) is str])
+            if other_colons != in_values or b"\\u003" in text:  # an escaped colon would hide a key
+                return None
+        return rows
+
+
+class FastRecords(FastDecoder):
+    """A table's records. It learns how a client spells the fields, and which ignored ones it adds."""
 
     def __init__(self, records: Records) -> None:
         super().__init__(records)
-        kinds: list[Any] = [(str if cells.is_text else float) | None for cells in records.cells]
-        self._width = len(kinds)
-        self._texts = [(at, cells.position) for at, cells in enumerate(records.cells) if cells.is_text]
+        self._types: list[Any] = [
+            (str | bool if cells.is_text else float) | None for cells in records.cells
+        ]
+        self._width = len(self._types)
+        self._text_fields = [
+            (index, cells.position) for index, cells in enumerate(records.cells) if cells.is_text
+        ]
         self._pack = struct.Struct(f"{self._width}d").pack
-        self._tuples: Callable[[bytes], Any] = msgspec.json.Decoder(list[tuple[*kinds]]).decode  # type: ignore[valid-type]
-        fields = [f"f{at}" for at in range(self._width)]
-        self._named = not re.search(r'["\\\x00-\x1f]', "".join(records.names))  # msgspec takes no such names
-        names = dict(zip(fields, records.names, strict=True)) if self._named else None
+        self._lists = msgspec.json.Decoder(list[tuple[*self._types]]).decode  # type: ignore[name-defined]
+        self._cells = [msgspec.json.Decoder(list[kind]).decode for kind in self._types]  # type: ignore[valid-type]
+        self._layout_of = lru_cache(32)(self._make_layout)
+        self._last_layout: _RecordLayout | None = None
 
-        def struct_of(types: list[Any]) -> Any:
-            typed = list(zip(fields, types, strict=True))
-            return msgspec.defstruct("Record", typed, rename=names, forbid_unknown_fields=True, gc=False)
-
-        record: Any = struct_of(kinds)
-        self._lists = msgspec.json.Decoder(struct_of([msgspec.Raw] * self._width)).decode
-        self._cells = [msgspec.json.Decoder(list[kind]).decode for kind in kinds]  # type: ignore[valid-type]
-        self._record = msgspec.json.Decoder(record).decode
-        self._list = msgspec.json.Decoder(list[record]).decode
-
-    def one(self, text: bytes) -> Packed | None:
-        # msgspec keeps the last of two equal keys; each key has a colon, so counting those finds them.
-        if not self._named or text.count(b":") != self._width:
+    def _make_layout(self, keys: tuple[str, ...]) -> _RecordLayout | None:
+        places, faults = self._records.match(keys, extras=False)
+        if faults or _UNUSABLE_IN_NAMES.search("".join(keys)):
             return None
+        features = [keys[place] for place in places if place is not None]
+        ignored = sorted(set(keys) - set(features))
+        return _RecordLayout([*features, *ignored], [*self._types, *[_ANY_CELL] * len(ignored)])
+
+    def _objects(self, text: bytes, many: bool) -> list[tuple[Any, ...]] | None:
+        """The records' values, by the layout that last fitted, or else by that of the first record."""
+        rows = self._last_layout.decode(text, many) if self._last_layout else None
+        if rows is not None:
+            return rows
         try:
-            return self._row(astuple(self._record(text)))
-        except _DEFER:
+            keys = tuple(_OBJECT(_ARRAY(text)[0] if many else text))
+        except (*_NOT_PLAIN, IndexError):
             return None
+        most_keys = self._width + len(self._records.schema.ignored) + 2
+        if not self._width <= len(keys) <= most_keys or max(map(len, keys)) > _LONGEST_NAME:
+            return None
+        layout = self._layout_of(keys)
+        if layout is None or layout is self._last_layout:
+            return None
+        self._last_layout = layout
+        return layout.decode(text, many)
 
-    def many(self, text: bytes) -> Packed | None:
-        try:
-            if text.find(b"{", 0, 64) >= 0:
-                rows = list(map(astuple, self._list(text)))
-                if not self._named or text.count(b":") != self._width * len(rows):
-                    return None
-            elif len(text) > _FEW and not self._texts and (packed := self._rows(numbers_or_gaps(text))):
-                return packed
-            else:
-                rows = self._tuples(text)
-        except _DEFER:
+    def record(self, text: bytes) -> Packed | None:
+        rows = self._objects(text, many=False)
+        return self._pack_row(rows[0][: self._width]) if rows else None
+
+    def rows(self, text: bytes) -> Packed | None:
+        if _holds_objects(text):
+            rows = self._objects(text, many=True)
+            if rows and len(rows[0]) > self._width:
+                rows = [row[: self._width] for row in rows]
+        else:
+            if len(text) > _SHORT_TEXT and not self._text_fields:
+                return self._if_rows(numbers_or_gaps(text))
+            try:
+                rows = self._lists(text)
+            except _NOT_PLAIN:
+                return None
+        if not rows:
             return None
-        if len(rows) <= 1:
-            return self._row(rows[0]) if rows else None
-        if self._texts:
-            return self.columns(list(zip(*rows, strict=True)))
+        if len(rows) == 1:
+            return self._pack_row(rows[0])
+        if self._text_fields:
+            return self.pack_columns(list(zip(*rows, strict=True)))
         return np.fromiter(chain.from_iterable(rows), np.float64, len(rows) * self._width).tobytes()
 
-    def column(self, at: int, text: bytes) -> tuple[Column, tuple[int, ...]] | None:
-        if not self._records.cells[at].is_text and (found := numbers_or_gaps(text)):
-            return np.frombuffer(found[0]), found[1]
+    def column(self, index: int, text: bytes) -> tuple[Column, Shape] | None:
+        array = None if self._records.cells[index].is_text else numbers_or_gaps(text)
+        if array:
+            return np.frombuffer(array[0]), array[1]
         try:
-            return (cells := self._cells[at](text)), (len(cells),)
-        except _DEFER:
+            cells = self._cells[index](text)
+        except _NOT_PLAIN:
             return None
+        return cells, (len(cells),)
 
     def named_columns(self, text: bytes) -> Packed | None:
-        if not self._named or text.count(b":") != self._width:
-            return None
         try:
-            found = [self.column(at, bytes(raw)) for at, raw in enumerate(astuple(self._lists(text)))]
-        except _DEFER:
+            lists = _OBJECT(text)
+        except _NOT_PLAIN:
             return None
-        columns = [each[0] for each in found if each and each[1][1:] in ((), (1,))]
-        return self.columns(columns) if len(columns) == self._width else None
+        if lists.keys() != set(self._records.names) or text.count(b":") != self._width:
+            return None
+        columns = []
+        for index, name in enumerate(self._records.names):
+            column = self.column(index, bytes(lists[name]))
+            if column is None or column[1][1:] not in ((), (1,)):
+                return None
+            columns.append(column[0])
+        return self.pack_columns(columns)
 
-    def _row(self, row: Any) -> bytes:
-        if self._texts:
+    def _pack_row(self, row: Any) -> bytes:
+        if self._text_fields:
             row = list(row)
-            for at, position in self._texts:
-                row[at] = position(row[at])
+            for index, position in self._text_fields:
+                row[index] = position(row[index])
         try:
             return self._pack(*row)
-        except struct.error:
+        except struct.error:  # some value is null
             return self._pack(*(GAP if value is None else value for value in row))

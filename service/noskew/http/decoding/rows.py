@@ -6,23 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from noskew.errors import InvalidInput, TooLarge, shown
-from noskew.http.decoding import fast, jsontext
-from noskew.http.decoding.body import Lease
-from noskew.http.decoding.fast import Packed
-from noskew.http.decoding.jsontext import Text
+from noskew.errors import InvalidInput, shown
+from noskew.http.decoding import jsontext
+from noskew.http.decoding.fast import FastPictures, FastRecords
 from noskew.preprocessing.batch import Batch, Values
 from noskew.preprocessing.columns.records import Records, Repeated
+from noskew.serving.batcher import Packed
+from noskew.serving.budget import Reservation
 from noskew.tables import arrays
 
 Flat = Values | list[Any]  # a tensor's elements, row-major
+
 _VALUES_AT_ONCE = 1 << 15
-ROWS_AT_ONCE = 2048
-
-
-def check_rows(count: int, lease: Lease) -> None:
-    if count > lease.settings.max_rows:
-        raise TooLarge(f"the request has more than {lease.settings.max_rows:,} rows")
+_ROWS_AT_ONCE = 2048
+_FAST_BYTES = 1 << 18
+_BYTES_PER_PIXEL = 8  # as in "[255.0],"
+_BYTES_PER_OBJECT = 40
 
 
 def members(value: Any, what: str) -> dict[str, Any]:
@@ -34,109 +33,130 @@ def members(value: Any, what: str) -> dict[str, Any]:
     return value
 
 
-async def flatten(data: Any, lease: Lease) -> tuple[Flat, tuple[int, ...]]:
+async def flatten(data: Any, reservation: Reservation) -> tuple[Flat, tuple[int, ...]]:
     """The elements and the shape of an evenly nested array from `jsontext.outline`."""
     if not isinstance(data, memoryview):
         return _flatten(data)
     chunks: list[Flat] = []
     shapes = []
-    async for piece in jsontext.pieces(data, lease.capacity):
+    async for piece in jsontext.pieces(data, reservation):
         text = jsontext.bracketed(piece)
-        if len(text) <= jsontext.WHOLE and (found := arrays.numbers(text)):
-            lease.take(2 * found[0].nbytes)
-            chunk, shape = np.frombuffer(found[0]), found[1]
+        array = arrays.numbers(text) if len(text) <= jsontext.WHOLE_BYTES else None
+        chunk: Flat
+        if array:
+            reservation.take(2 * array[0].nbytes)
+            chunk, shape = np.frombuffer(array[0]), array[1]
         else:
-            chunk, shape = _flatten(jsontext.parse_and_hold(text, lease))  # type: ignore[assignment]
+            chunk, shape = _flatten(jsontext.parse_and_hold(text, reservation))
         chunks.append(chunk)
         shapes.append(shape)
     if len({shape[1:] for shape in shapes}) > 1:
-        raise InvalidInput("the nested lists are of uneven length", "wrong_length")
-    shape = (sum(shape[0] for shape in shapes), *(shapes[0][1:] if shapes else ()))
+        raise _uneven()
+    inner_shape = shapes[0][1:] if shapes else ()
+    shape = (sum(shape[0] for shape in shapes), *inner_shape)
     if chunks and all(isinstance(chunk, np.ndarray) for chunk in chunks):
         return np.concatenate(chunks), shape
-    lease.take(40 * sum(map(len, chunks)))
-    return list(chain.from_iterable(x.tolist() if isinstance(x, np.ndarray) else x for x in chunks)), shape
+    reservation.take(_BYTES_PER_OBJECT * sum(map(len, chunks)))
+    lists = (chunk.tolist() if isinstance(chunk, np.ndarray) else chunk for chunk in chunks)
+    return list(chain.from_iterable(lists)), shape
 
 
 def _flatten(data: Any) -> tuple[list[Any], tuple[int, ...]]:
     if not isinstance(data, list):
         raise InvalidInput(f"expected an array, not {shown(data)}")
     shape = [len(data)]
-    while list in (kinds := set(map(type, data))):
-        if len(kinds) > 1 or len(set(map(len, data))) > 1:
-            raise InvalidInput("the nested lists are of uneven length", "wrong_length")
+    while list in map(type, data):
+        if set(map(type, data)) != {list} or len(set(map(len, data))) > 1:
+            raise _uneven()
         shape.append(len(data[0]))
         data = list(chain.from_iterable(data))
     return data, tuple(shape)
 
 
-class Rows:
-    """Decodes for one model."""
+def _uneven() -> InvalidInput:
+    return InvalidInput("the nested lists are of uneven length", "wrong_length")
+
+
+class RowDecoder:
+    """Decodes for one model. `fast` may be given a text of up to `fast_bytes`."""
 
     def __init__(self, records: Records) -> None:
         self.records, self.width = records, records.schema.width
-        self.quick = (fast.QuickRows if records.schema.image else fast.QuickRecords)(records)
-        self._step = min(ROWS_AT_ONCE, max(1, _VALUES_AT_ONCE // self.width))
+        self.fast = FastPictures(records) if records.schema.image else FastRecords(records)
+        self.fast_bytes = max(_FAST_BYTES, _BYTES_PER_PIXEL * self.width)
+        self._rows_at_once = min(_ROWS_AT_ONCE, max(1, _VALUES_AT_ONCE // self.width))
 
-    def unpack(self, packed: Packed) -> Batch:
+    def _slices(self, row_count: int) -> Iterator[slice]:
+        step = self._rows_at_once
+        return (slice(start, start + step) for start in range(0, row_count, step))
+
+    def _unpack(self, packed: Packed) -> Batch:
         return Batch(np.frombuffer(packed).reshape(-1, self.width))
 
-    def _slices(self, count: int) -> Iterator[slice]:
-        return (slice(start, start + self._step) for start in range(0, count, self._step))
-
-    async def sliced(self, batch: Batch) -> AsyncIterator[Batch]:
-        for start in range(0, len(batch.values), ROWS_AT_ONCE):
-            yield Batch(batch.values[start : start + ROWS_AT_ONCE])
+    async def packed(self, packed: Packed) -> AsyncIterator[Batch]:
+        """What the fast decoder has read."""
+        yield self._unpack(packed)
 
     async def array(
-        self, data: list[Any] | Text, lease: Lease, adapt: Callable[[Any], Any] | None = None, quickly: bool = True
+        self,
+        data: list[Any] | memoryview,
+        reservation: Reservation,
+        adapt: Callable[[Any], Any] | None = None,
+        try_fast: bool = True,
     ) -> AsyncIterator[Batch]:
         """An array of records from `jsontext.outline`. `adapt` turns a protocol's record into a native one."""
         if isinstance(data, list):
-            check_rows(len(data), lease)
-            for part in self._slices(len(data)):
-                yield self.records.records(list(map(adapt, data[part])) if adapt else data[part])
+            reservation.limits.check_rows(len(data))
+            for rows in self._slices(len(data)):
+                yield self.records.records(list(map(adapt, data[rows])) if adapt else data[rows])
             return
-        view, start = memoryview(data), 1
-        while quickly and view[-1] == ord("]") and len(view) - start > jsontext.WHOLE:
+        start = 1
+        while try_fast and data[-1] == ord("]") and len(data) - start > jsontext.WHOLE_BYTES:
             # Guess where a record ends, which saves following the brackets. Only a right guess parses.
-            await lease.capacity.pace()
-            chunk = bytes(view[start : start + jsontext.WHOLE])
-            cut = chunk.rfind(b"}," if jsontext.first(chunk) == b"{" else b"],") + 1
-            if not cut or not (packed := self.quick.many(jsontext.bracketed(chunk[:cut]))):
+            await reservation.pace()
+            chunk = bytes(data[start : start + jsontext.WHOLE_BYTES])
+            cut = chunk.rfind(b"}," if jsontext.first_byte(chunk) == b"{" else b"],") + 1
+            packed = self.fast.rows(jsontext.bracketed(chunk[:cut])) if cut else None
+            if not packed:
                 break
-            async for batch in self.sliced(self.unpack(packed)):
-                yield batch
+            yield self._unpack(packed)
             start += cut + 1
-        async for piece in jsontext.pieces(view, lease.capacity, start):
+        async for piece in jsontext.pieces(data, reservation, start):
             text = jsontext.bracketed(piece)
-            if quickly and len(text) <= jsontext.WHOLE and (packed := self.quick.many(text)):
-                async for batch in self.sliced(self.unpack(packed)):
-                    yield batch
-            else:
-                jsontext.make_room(text, lease)
-                async for batch in self.array(jsontext.parse(text, lease.settings), lease, adapt):
-                    yield batch
+            packed = self.fast.rows(text) if try_fast and len(text) <= self.fast_bytes else None
+            if packed:
+                yield self._unpack(packed)
+                continue
+            jsontext.check_room(text, reservation)
+            async for batch in self.array(
+                jsontext.parse(text, reservation.limits), reservation, adapt
+            ):
+                yield batch
 
     async def matrix(self, flat: Flat) -> AsyncIterator[Batch]:
         """Whole rows, one after another."""
-        for part in self._slices(len(flat) // self.width):
-            chunk = flat[part.start * self.width : part.stop * self.width]
+        width = self.width
+        for rows in self._slices(len(flat) // width):
+            chunk = flat[rows.start * width : rows.stop * width]
             if isinstance(chunk, np.ndarray):
-                yield self.records.array(chunk.reshape(-1, self.width))
+                yield self.records.array(chunk.reshape(-1, width))
             else:
-                yield self.records.records([chunk[at : at + self.width] for at in range(0, len(chunk), self.width)])
+                yield self.records.records(
+                    [chunk[at : at + width] for at in range(0, len(chunk), width)]
+                )
 
     async def columns(self, columns: Sequence[Flat]) -> AsyncIterator[Batch]:
         """One column per feature, in order."""
-        if len(lengths := set(map(len, columns))) > 1:
-            raise InvalidInput(f"the inputs differ in length, from {min(lengths)} to {max(lengths)}", "wrong_length")
-        for part in self._slices(len(columns[0])):
-            parts: list[Any] = [_cells(column[part]) for column in columns]
-            yield self.records.columns(parts)
+        lengths = set(map(len, columns))
+        if len(lengths) > 1:
+            message = f"the inputs differ in length, from {min(lengths)} to {max(lengths)}"
+            raise InvalidInput(message, "wrong_length")
+        for rows in self._slices(len(columns[0])):
+            yield self.records.columns([_cells(column[rows]) for column in columns])
 
 
-def _cells(column: Flat) -> Flat:
+def _cells(column: Flat) -> Any:
     """A tensor has no null. Its NaN would count as missing in an array, and is refused in a list."""
-    has_nan = isinstance(column, np.ndarray) and np.isnan(column).any()
-    return column.tolist() if has_nan else column  # type: ignore[union-attr]
+    if isinstance(column, np.ndarray) and np.isnan(column).any():
+        return column.tolist()
+    return column

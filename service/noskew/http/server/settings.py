@@ -8,14 +8,11 @@ from typing import Annotated, Any
 
 import msgspec
 
-from noskew.errors import MAX_IMAGE_MEGAPIXELS, MAX_JPEG_MEGAPIXELS, NoskewError
-
-Count = Annotated[int, msgspec.Meta(gt=0)]
-Amount = Annotated[float, msgspec.Meta(gt=0)]
-MIB = 1 << 20
+from noskew.errors import NoskewError
+from noskew.serving.limits import Amount, Count, Limits
 
 
-class Settings(msgspec.Struct, frozen=True):
+class Settings(Limits, frozen=True):
     models: str | None = None
     host: str = "127.0.0.1"
     port: Annotated[int, msgspec.Meta(ge=0, le=65535)] = 8000
@@ -24,16 +21,9 @@ class Settings(msgspec.Struct, frozen=True):
     no_auth: bool = False
     cors_origins: str = ""
     access_log: bool = False
+    fast_lane: bool = True
 
-    max_body_bytes: Count = 32 * MIB
-    max_rows: Count = 100_000
-    max_json_depth: Annotated[int, msgspec.Meta(ge=8, le=500)] = 16
-    max_json_elements: Annotated[int, msgspec.Meta(ge=100_000)] = 250_000
-    max_jpeg_megapixels: Amount = MAX_JPEG_MEGAPIXELS
-    max_image_megapixels: Amount = MAX_IMAGE_MEGAPIXELS
-    max_request_megapixels: Amount = 512
     max_header_bytes: Count = 32 * 1024
-    max_inflight_bytes: Count = 416 * MIB
     header_timeout: Amount = 10
     body_timeout: Amount = 20
     idle_timeout: Amount = 75
@@ -43,18 +33,27 @@ class Settings(msgspec.Struct, frozen=True):
 
 def read_settings(**options: Any) -> Settings:
     given: dict[str, Any] = {
-        name: os.environ.get(f"NOSKEW_{name.upper()}", "").strip() for name in Settings.__struct_fields__
+        name: os.environ.get(f"NOSKEW_{name.upper()}", "").strip()
+        for name in Settings.__struct_fields__
     }
-    if given["port"].startswith("tcp://"):  # Kubernetes sets this for a Service that is named noskew
+    if given["port"].startswith(
+        "tcp://"
+    ):  # Kubernetes sets this for a Service that is named noskew
         del given["port"]
     given |= {name: value for name, value in options.items() if value is not None}
     try:
-        settings = msgspec.convert({k: v for k, v in given.items() if v != ""}, Settings, strict=False)
+        settings = msgspec.convert(
+            {k: v for k, v in given.items() if v != ""}, Settings, strict=False
+        )
     except msgspec.ValidationError as error:
         reason, _, name = str(error).rstrip("`").partition(" - at `$.")
-        raise NoskewError(f"the setting {name} (NOSKEW_{name.upper()}) is wrong: {reason}") from None
+        raise NoskewError(
+            f"the setting {name} (NOSKEW_{name.upper()}) is wrong: {reason}"
+        ) from None
     if not (settings.api_key or settings.no_auth or _is_loopback(settings.host)):
-        raise NoskewError(f"{settings.host} is open to other machines: set NOSKEW_API_KEY, or pass --no-auth")
+        raise NoskewError(
+            f"{settings.host} is open to other machines: set NOSKEW_API_KEY, or pass --no-auth"
+        )
     return settings
 
 
@@ -65,16 +64,22 @@ def _is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
-def cpu_quota(root: Path = Path("/sys/fs/cgroup"), own: Path = Path("/proc/self/cgroup")) -> int | None:
+def cpu_quota(
+    root: Path = Path("/sys/fs/cgroup"), own: Path = Path("/proc/self/cgroup")
+) -> int | None:
     """The whole CPUs that this process's cgroup, or one above it, is limited to."""
     limits = []
     for line in own.read_text().splitlines() if own.exists() else ():
         _, controllers, path = line.split(":", 2)
         if controllers and "cpu" not in controllers.split(","):
             continue
-        files = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)  # cgroup v1, v2
+        files = (
+            ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
+        )  # cgroup v1, v2
         group = Path(path.lstrip("/"))
-        for folder in (root / ("cpu" if controllers else "") / each for each in (group, *group.parents)):
+        for folder in (
+            root / ("cpu" if controllers else "") / each for each in (group, *group.parents)
+        ):
             if (folder / files[0]).exists():
                 quota, period = " ".join((folder / name).read_text() for name in files).split()
                 if quota.isdigit():

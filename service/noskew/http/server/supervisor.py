@@ -18,7 +18,7 @@ from typing import NoReturn
 
 from noskew.http.server import logs
 from noskew.http.server.signals import STOP_SIGNALS, Shutdown, exit_now
-from noskew.http.traffic import Board
+from noskew.serving.shared_stats import SharedStats
 
 # All in seconds.
 _TICK = 0.05
@@ -126,14 +126,16 @@ class _Worker:
 
 class Supervisor:
     def __init__(
-        self, listener: socket.socket, count: int, work: Callable[[Board, Channel], None]
+        self, listener: socket.socket, count: int, work: Callable[[SharedStats, Channel], None]
     ) -> None:
         listener.setblocking(False)
         self._listener = listener
         self._work = work
         self._workers = [_Worker(index) for index in range(count)]
         self._turns = deque(self._workers)
-        self._board = Board(count, lambda index: self._workers[index].channel.ask_for_counts())
+        self._shared_stats = SharedStats(
+            count, lambda index: self._workers[index].channel.ask_for_counts()
+        )
         self._undealt: deque[socket.socket] = deque()
         self._checked_at = time.monotonic()
         self._stopped_at = float("inf")
@@ -206,8 +208,8 @@ class Supervisor:
             signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
             for inherited in (self._listener, *self._undealt):
                 inherited.close()
-            self._board.own = worker.index
-            self._work(self._board, worker.channel)
+            self._shared_stats.worker = worker.index
+            self._work(self._shared_stats, worker.channel)
         except BaseException:
             log.exception("a worker failed")
             exit_now(1)

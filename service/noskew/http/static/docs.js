@@ -1,6 +1,8 @@
 import { call, key } from "./api.js";
 
 const spec = await (await call("openapi.json")).json();
+// Behind a proxy, the routes may stand under a prefix: the one that this page has.
+spec.servers = [{ url: new URL(".", location.href).href.replace(/\/$/, "") }];
 const ui = SwaggerUIBundle({
   spec,
   dom_id: "#swagger-ui",

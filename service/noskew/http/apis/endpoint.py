@@ -1,0 +1,180 @@
+"""What the routes that take rows have in common: find the endpoint, read the body, answer it."""
+
+import asyncio
+from collections.abc import AsyncIterator, Coroutine, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from fastapi import Request, Response
+from starlette.requests import ClientDisconnect
+
+from noskew.errors import MAX_WARNINGS, Finding, InvalidInput, entries
+from noskew.http.apis.query import ScoringQuery, asked_version
+from noskew.http.decoding.body import LIGHT_BODY_BYTES, Body, read_body
+from noskew.http.decoding.rows import RowDecoder
+from noskew.http.replies import Reply, ReplyEncoder
+from noskew.predictor.answers import ScoredRows
+from noskew.predictor.predictor import Predictor
+from noskew.preprocessing.batch import Batch
+from noskew.serving.batcher import Packed
+from noskew.serving.budget import Reservation
+from noskew.serving.model import ServedModel
+from noskew.serving.record import RequestRecord
+from noskew.serving.service import Service
+
+_REPLY_COPIES = 3  # its slices, their join, and the whole reply
+_MOST_URLS, _LONGEST_URL = 20_000, 300
+
+
+@dataclass
+class Payload:
+    """A request whose body has arrived."""
+
+    body: Body
+    headers: dict[bytes, bytes]
+    query: ScoringQuery
+    reservation: Reservation
+    record: RequestRecord
+
+
+class Endpoint:
+    """One route of one API for one version of a model: a decoder and an encoder around that model."""
+
+    route: ClassVar[str]  # its label in the metrics
+    has_fast_decoder: ClassVar[bool] = False
+
+    def __init__(self, model: ServedModel) -> None:
+        self.model, self.predictor = model, model.predictor
+        self.decoder = RowDecoder(model.predictor.reader)
+
+    def try_decode(
+        self, body: bytes, headers: dict[bytes, bytes]
+    ) -> tuple[Packed, ReplyEncoder] | None:
+        """Decode a small, plain body, or return None to leave it to `handle`. It refuses nothing."""
+        return None
+
+    async def handle(self, payload: Payload) -> Reply:
+        """Answer any body, or raise the error that says why not."""
+        raise NotImplementedError
+
+    async def answer(self, payload: Payload) -> Reply:
+        if len(payload.body) > LIGHT_BODY_BYTES:
+            await payload.reservation.pace()
+        decoded = None
+        if self.has_fast_decoder and len(payload.body) <= self.decoder.fast_bytes:
+            decoded = self.try_decode(bytes(payload.body), payload.headers)
+        if decoded is None:
+            return await self.handle(payload)
+        values, encoder = decoded
+        return await self.score(self.decoder.packed(values), encoder, payload)
+
+    async def slices(
+        self, batches: AsyncIterator[Batch], payload: Payload, all_or_nothing: bool = True
+    ) -> AsyncIterator[ScoredRows]:
+        """Score the rows slice by slice, and keep them in the request's record."""
+        payload.record.scored = done = []
+        row_count = 0
+        async for scored in self.model.score(batches, payload.reservation, payload.query.lenient):
+            errors = scored.errors() if all_or_nothing else None
+            if errors:
+                raise InvalidInput([error.moved(row_count) for error in errors])
+            done.append(scored)
+            row_count += scored.count
+            yield scored
+
+    async def score(
+        self, batches: AsyncIterator[Batch], encoder: ReplyEncoder, payload: Payload
+    ) -> Reply:
+        texts_by_slice: list[Sequence[bytes]] = []
+        warnings: list[Finding] = []
+        row_count = listed_warnings = omitted_warnings = 0
+        async for scored in self.slices(batches, payload):
+            found = [warning.moved(row_count) for warning in scored.warnings()]
+            warning_count = sum(len(warning.rows) for warning in found)
+            if listed_warnings < MAX_WARNINGS:
+                warnings += found
+                listed_warnings += warning_count
+            else:
+                omitted_warnings += warning_count
+            texts_by_slice.append(encoder.texts(scored))
+            payload.reservation.take(_REPLY_COPIES * sum(map(len, texts_by_slice[-1])))
+            row_count += scored.count
+        texts_by_part = zip(*texts_by_slice, strict=True)
+        texts = [
+            part.joint.join(slices)
+            for part, slices in zip(encoder.parts, texts_by_part, strict=True)
+        ]
+        return encoder.assemble(texts, row_count, entries(warnings, MAX_WARNINGS, omitted_warnings))
+
+
+class Endpoints:
+    """A worker's endpoints, each made on its first request.
+
+    `by_url` holds the URLs that FastAPI has routed since the versions last changed. The fast lane
+    knows no other, and so needs no router of its own.
+    """
+
+    def __init__(self, service: Service) -> None:
+        self._service = service
+        self.by_url: dict[bytes, Endpoint] = {}
+        self._by_version: dict[tuple[type[Endpoint], Predictor], Endpoint] = {}
+        service.on_change.append(self._forget)
+
+    def _forget(self) -> None:
+        self.by_url, self._by_version = {}, {}
+
+    async def find(self, request: Request, kind: type[Endpoint], query: ScoringQuery) -> Endpoint:
+        by_url = (
+            self.by_url
+        )  # a change during the look-up replaces it, and so drops what is added here
+        predictor = await find_predictor(request)
+        if (kind, predictor) not in self._by_version:
+            self._by_version[kind, predictor] = kind(self._service.served(predictor))
+        endpoint = self._by_version[kind, predictor]
+        path, query_string = request.scope["raw_path"], request.scope["query_string"]
+        url = path + b"?" + query_string if query_string else path
+        suits_fast_lane = kind.has_fast_decoder and not query.lenient
+        if suits_fast_lane and len(by_url) < _MOST_URLS and len(url) < _LONGEST_URL:
+            by_url[url] = endpoint
+        return endpoint
+
+
+def service_of(request: Request) -> Service:
+    service: Service = request.app.state.service
+    return service
+
+
+async def find_predictor(request: Request) -> Predictor:
+    """The version of the model that the request's URL names."""
+    return await service_of(request).find(request.path_params["name"], asked_version(request))
+
+
+async def respond(request: Request, kind: type[Endpoint], query: ScoringQuery) -> Response:
+    """The body of every route that takes rows."""
+    record: RequestRecord = request.state.record
+    reservation: Reservation = request.state.reservation
+    endpoint: Endpoint = await request.app.state.endpoints.find(request, kind, query)
+    record.route, record.model = kind.route, endpoint.model
+    reservation.limits = endpoint.model.limits
+    headers = dict(request.scope["headers"])
+    body = await read_body(request.receive, headers, reservation)
+    payload = Payload(body, headers, query, reservation, record)
+    reply = await _unless_client_leaves(request, endpoint.answer(payload))
+    return reply.as_response()
+
+
+async def _unless_client_leaves(request: Request, work: Coroutine[Any, Any, Reply]) -> Reply:
+    """Work for a client that has left would hold up the others, and a shutdown."""
+    answering = asyncio.create_task(work)
+    leaving = asyncio.ensure_future(
+        request.receive()
+    )  # the body is read, so only a disconnect is left
+    leaving.add_done_callback(lambda _: answering.cancel())
+    try:
+        return await answering
+    except asyncio.CancelledError:
+        if leaving.done():
+            raise ClientDisconnect from None
+        raise
+    finally:
+        leaving.cancel()

@@ -1,0 +1,1 @@
+"""noskew's own API, under /models."""

@@ -1,0 +1,117 @@
+"""Merges the requests that wait at the same time into one call of the predictor."""
+
+import asyncio
+from collections import deque
+from functools import partial
+from typing import Protocol
+
+import numpy as np
+
+from noskew.predictor.answers import Answers, ScoredRows
+from noskew.preprocessing.batch import Batch
+from noskew.serving.runner import Runner
+
+Packed = bytes | memoryview  # float64 values, row after row
+
+
+class Waiter(Protocol):
+    """A request whose rows wait for a batch. Neither method may raise."""
+
+    values: Packed
+    row_count: int
+    cancelled: bool  # it no longer wants an answer
+
+    def deliver(self, scored: ScoredRows) -> None: ...
+
+    def fail(self, error: Exception) -> None: ...
+
+
+class Batcher:
+    """No timer is waited on: a batch holds what came in one turn of the loop, or during the last call."""
+
+    def __init__(self, runner: Runner) -> None:
+        self._runner = runner
+        self._width = runner.predictor.manifest.width
+        self._loop = asyncio.get_running_loop()
+        self._queue: deque[Waiter] = deque()
+        self._running = False
+
+    def submit(self, waiter: Waiter) -> None:
+        """The waiter may have up to the runner's `slice_rows`."""
+        self._queue.append(waiter)
+        if not self._running:
+            self._running = True
+            self._loop.call_soon(self._run_batch)
+
+    async def score(self, values: Packed, row_count: int) -> ScoredRows:
+        waiter = _WaitingTask(values, row_count)
+        self.submit(waiter)
+        try:
+            return await waiter.result
+        finally:
+            waiter.cancelled = True
+
+    def _take_waiters(self) -> list[Waiter]:
+        waiters: list[Waiter] = []
+        queue, room = self._queue, self._runner.slice_rows
+        while queue and (queue[0].row_count <= room or not waiters):
+            waiter = queue.popleft()
+            if not waiter.cancelled:
+                waiters.append(waiter)
+                room -= waiter.row_count
+        return waiters
+
+    def _run_batch(self) -> None:
+        waiters = self._take_waiters()
+        if not waiters:
+            self._running = False
+            return
+        outcome: Answers | Exception
+        try:
+            values = [waiter.values for waiter in waiters]
+            packed = values[0] if len(values) == 1 else b"".join(values)
+            batch = Batch(np.frombuffer(packed).reshape(-1, self._width))
+            if not self._runner.is_short(len(batch.values)):
+                call = self._runner.predict_in_thread(batch)
+                call.add_done_callback(partial(self._deliver_from_thread, waiters))
+                return
+            outcome = self._runner.predict_now(batch)
+        except Exception as error:  # each request is to report it, and none to hang
+            outcome = error
+        self._deliver(waiters, outcome)
+
+    def _deliver_from_thread(self, waiters: list[Waiter], call: asyncio.Future[Answers]) -> None:
+        try:
+            outcome: Answers | Exception = call.result()
+        except Exception as error:
+            outcome = error
+        self._deliver(waiters, outcome)
+
+    def _deliver(self, waiters: list[Waiter], outcome: Answers | Exception) -> None:
+        self._running = bool(self._queue)
+        if self._running:
+            self._loop.call_soon(self._run_batch)
+        start = 0
+        for waiter in waiters:
+            if waiter.cancelled:
+                pass
+            elif isinstance(outcome, Exception):
+                waiter.fail(outcome)
+            else:
+                waiter.deliver(ScoredRows(outcome, start, waiter.row_count))
+            start += waiter.row_count
+
+
+class _WaitingTask:
+    def __init__(self, values: Packed, row_count: int) -> None:
+        self.values, self.row_count = values, row_count
+        self.cancelled = False
+        self.result: asyncio.Future[ScoredRows] = asyncio.get_running_loop().create_future()
+
+    def deliver(self, scored: ScoredRows) -> None:
+        if not self.result.done():
+            self.result.set_result(scored)
+
+    def fail(self, error: Exception) -> None:
+        if not self.result.done():
+            self.result.set_exception(error)

@@ -1,0 +1,102 @@
+"""One version of one model, as one worker serves it."""
+
+import asyncio
+import threading
+from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
+
+from msgspec.structs import replace
+
+from noskew.errors import InvalidInput
+from noskew.predictor import explain
+from noskew.predictor.answers import ScoredRows
+from noskew.predictor.predictor import Predictor
+from noskew.preprocessing.batch import Batch
+from noskew.preprocessing.columns.records import EMPTY
+from noskew.serving.batcher import Batcher
+from noskew.serving.budget import Reservation
+from noskew.serving.drift_window import DriftWindow
+from noskew.serving.limits import Limits
+from noskew.serving.pictures import PictureDecoder
+from noskew.serving.runner import Runner
+
+_SMALL_REQUEST_VALUES = 1024
+
+
+class ServedModel:
+    def __init__(self, predictor: Predictor, limits: Limits) -> None:
+        self.predictor, self.name = predictor, predictor.name
+        self.width = predictor.manifest.width
+        # One record must fit: nested as deeply as can be, each value has a comma and two brackets' share.
+        self.limits = replace(
+            limits, max_json_elements=max(limits.max_json_elements, 4 * self.width)
+        )
+        self.runner = Runner(predictor)
+        self.drift_window = DriftWindow(len(predictor.manifest.features))
+        self._small_rows = max(1, _SMALL_REQUEST_VALUES // self.width)
+        self._small_requests, self._large_requests = Batcher(self.runner), Batcher(self.runner)
+        self._explaining = asyncio.Lock()
+        self._explain_thread = ThreadPoolExecutor(1, f"noskew-explain-{self.name}")
+
+    def batcher_for(self, row_count: int) -> Batcher:
+        """Small requests have a queue of their own, so that they do not wait behind large ones."""
+        return self._small_requests if row_count <= self._small_rows else self._large_requests
+
+    async def score(
+        self, batches: AsyncIterator[Batch], reservation: Reservation, lenient: bool
+    ) -> AsyncIterator[ScoredRows]:
+        """Score a request's rows, in order and in slices that each take a short time."""
+        rows_done = 0
+        async for batch in self._with_pictures(batches, reservation):
+            batch.lenient = lenient
+            start = 0
+            while start < len(batch.values):
+                if rows_done:
+                    await reservation.pace()
+                scored = await self._score_slice(batch.section(start, self.runner.slice_rows))
+                # The rows are kept until the request ends, and only then are they counted.
+                reservation.take(scored.count * scored.answers.bytes_per_row)
+                yield scored
+                start += scored.count
+                rows_done += scored.count
+
+    async def _score_slice(self, batch: Batch) -> ScoredRows:
+        row_count = len(batch.values)
+        if batch.errors or batch.warnings or batch.lenient or batch.refused is not None:
+            return ScoredRows(await self.runner.predict(batch), 0, row_count)
+        return await self.batcher_for(row_count).score(batch.values.tobytes(), row_count)
+
+    async def _with_pictures(
+        self, batches: AsyncIterator[Batch], reservation: Reservation
+    ) -> AsyncIterator[Batch]:
+        """The batches, within the limit on rows, and with their image files decoded."""
+        pictures = PictureDecoder(self.predictor, reservation)
+        row_count = 0
+        async for batch in batches:
+            self.limits.check_rows(row_count + len(batch.values))
+            if batch.files:
+                await pictures.decode(batch, rows_before=row_count)
+            row_count += len(batch.values)
+            yield batch
+        if not row_count:
+            raise InvalidInput(EMPTY, "empty")
+
+    async def explain(
+        self, batches: AsyncIterator[Batch], reservation: Reservation, lenient: bool
+    ) -> bytes:
+        """One explanation runs at a time. If its request is cancelled, it stops at its next call."""
+        decoded = self._with_pictures(batches, reservation)
+        record = await anext(decoded)
+        if len(record.values) > 1 or await anext(decoded, None) is not None:
+            raise InvalidInput("explain takes one record at a time", "too_many")
+        record.lenient = lenient
+        async with self._explaining:
+            reservation.take(explain.memory_needed(self.predictor))
+            cancelled = threading.Event()
+            arguments = self.predictor, record, self.runner.slice_rows, cancelled
+            try:
+                return await asyncio.get_running_loop().run_in_executor(
+                    self._explain_thread, explain.explain, *arguments
+                )
+            finally:
+                cancelled.set()

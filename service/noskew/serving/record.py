@@ -1,0 +1,21 @@
+"""What is known of one request. Finished, it is the one event that counts, drift and the log follow."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from noskew.predictor.answers import ScoredRows
+from noskew.serving.model import ServedModel
+
+CLIENT_LEFT = 499  # nginx's status for a request that got no reply
+
+
+class RequestRecord(Struct, gc=False):
+    request_id: bytes
+    method: str
+    path: str
+    started: float  # by time.perf_counter
+    route: str = "other"  # a template, so that metrics have few labels
+    model: ServedModel | None = None  # the version that answered
+    scored: Sequence[ScoredRows] = ()  # its rows and their answers, in order
+    status: int = CLIENT_LEFT

@@ -1,0 +1,172 @@
+"""One worker's state: its registry, its served models, its budget and its counts."""
+
+import asyncio
+import gc
+import logging
+from collections.abc import Callable
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from noskew.predictor import drift
+from noskew.predictor.answers import ScoredRows
+from noskew.predictor.predictor import Predictor
+from noskew.registry import Registry, warn_of_failure
+from noskew.serving.budget import WorkerBudget
+from noskew.serving.limits import Limits
+from noskew.serving.model import ServedModel
+from noskew.serving.pacing import Pacer
+from noskew.serving.record import RequestRecord
+from noskew.serving.shared_stats import SharedStats
+from noskew.serving.stats import Stats
+
+_POLL_SECONDS = 0.4  # between looks at the models folder
+
+log = logging.getLogger("noskew")
+
+
+class Service:
+    def __init__(
+        self,
+        root: Path,
+        limits: Limits,
+        threads: int = 1,
+        shared_stats: SharedStats | None = None,
+        access_log: bool = False,
+    ) -> None:
+        self.limits = limits
+        self.registry = Registry(root, threads, self._load_failed)
+        self.connections: set[Any] = set()
+        self.budget = WorkerBudget(limits, Pacer(self.connections))
+        self.draining = False
+        self.on_change: list[Callable[[], None]] = []  # called when other versions answer
+        self._shared_stats, self._access_log = shared_stats, access_log
+        # All workers see the same folder, so only worker 0 logs and counts what happens in it.
+        self._is_primary = shared_stats is None or shared_stats.worker == 0
+        # A worker that replaces another goes on from that one's counts.
+        inherited = shared_stats.read(shared_stats.worker) if shared_stats else None
+        self.stats = inherited or Stats()
+        self._has_new_counts = False
+        self._served: dict[Predictor, ServedModel] = {}
+        self._announced: dict[str, int] = {}
+        self._failed_loads: list[str] = []  # model names, appended by the registry's thread
+
+    # Versions
+
+    def load_models(self) -> None:
+        self.registry.refresh()
+        self._announce_versions()
+        if self._is_primary and not self.registry.live():
+            log.warning("%s holds no good model yet", self.registry.root)
+        gc.freeze()  # collections then skip all that the imports made, which shortens their pauses
+
+    async def follow_folder(self) -> None:
+        """Swap versions in and out as the models folder changes, until cancelled."""
+        while True:
+            await asyncio.sleep(_POLL_SECONDS)
+            try:
+                self._apply_change(await asyncio.to_thread(self.registry.refresh))
+                if self._has_new_counts or self._failed_loads:
+                    self.publish_stats()
+            except Exception:  # whatever went wrong, the next look may succeed
+                log.exception("the models folder could not be read")
+
+    def _apply_change(self, changed: bool) -> None:
+        loaded = self.registry.loaded()
+        if changed or not loaded.issuperset(self._served):
+            self._served = {each: model for each, model in self._served.items() if each in loaded}
+            for listener in self.on_change:
+                listener()
+            self._announce_versions()
+
+    def _announce_versions(self) -> None:
+        for live in self.registry.live() if self._is_primary else ():
+            if self._announced.get(live.name) != live.version:
+                self._announced[live.name] = live.version
+                log.info("%s version %d is live", live.name, live.version)
+
+    def _load_failed(self, name: str, version: int | None, reason: str) -> None:
+        if self._is_primary:
+            warn_of_failure(name, version, reason)
+            self._failed_loads.append(name)
+
+    @property
+    def ready(self) -> bool:
+        return bool(self.registry.live()) and not self.draining
+
+    async def find(self, name: str, version: str | None) -> Predictor:
+        """The live version, or the one with this number or label, which may have to be loaded."""
+        loaded = self.registry.ready(name, version)
+        return loaded or await asyncio.to_thread(self.registry.find, name, version)
+
+    def served(self, predictor: Predictor) -> ServedModel:
+        if predictor not in self._served:
+            self._served[predictor] = ServedModel(predictor, self.limits)
+        return self._served[predictor]
+
+    # Counts
+
+    def request_finished(self, request: RequestRecord) -> None:
+        """Every request ends here, once. Its rows count only if it was answered."""
+        seconds, model = perf_counter() - request.started, request.model
+        self._has_new_counts = True
+        self.stats.count_request(
+            request.route, model.name if model else "", request.status, seconds
+        )
+        if model and request.status == 200:
+            for scored in request.scored:
+                self._count_rows(model, scored)
+        if self._access_log:
+            fields = {
+                "request_id": request.request_id.decode(),
+                "method": request.method,
+                "path": request.path[:300],
+                "status": request.status,
+                "ms": round(seconds * 1e3, 3),
+            }
+            log.info("request", extra={"fields": fields})
+
+    def _count_rows(self, model: ServedModel, scored: ScoredRows) -> None:
+        observed, start, count = scored.answers.observed, scored.start, scored.count
+        if start == 0:
+            self.stats.count("batches", model.name)
+        refused: set[int] = set()
+        if scored.answers.errors:  # a scored file may have rows that failed
+            own = scored.alone()
+            refused = own.refused()
+            observed = np.delete(own.observed, list(refused), axis=0)
+            start, count = 0, len(observed)
+        model.drift_window.add(observed, start, count)
+        self.stats.count("rows", model.name, "", count)
+        if scored.answers.warnings:
+            for warning in scored.warnings():
+                warned_rows = set(warning.rows) - refused if refused else warning.rows
+                self.stats.count("warnings", model.name, warning.code, len(warned_rows))
+
+    def _current_stats(self) -> Stats:
+        while self._failed_loads:
+            self.stats.count("failed_loads", self._failed_loads.pop())
+        self.stats.drift_samples = {
+            (predictor.name, predictor.version): model.drift_window.sample()
+            for predictor, model in self._served.items()
+        }
+        return self.stats
+
+    def publish_stats(self) -> None:
+        self._has_new_counts = False
+        if self._shared_stats:
+            self._shared_stats.publish(self._current_stats())
+
+    async def stats_of_all_workers(self) -> list[Stats]:
+        """Copies, which another thread may read."""
+        others = await self._shared_stats.of_other_workers() if self._shared_stats else []
+        return [self._current_stats().copy(), *others]
+
+
+def drift_report(predictor: Predictor, workers: list[Stats]) -> dict[str, Any]:
+    key = predictor.name, predictor.version
+    samples = [stats.drift_samples[key] for stats in workers if key in stats.drift_samples]
+    report = drift.report(predictor.manifest, samples)
+    return {"model": predictor.name, "version": predictor.version} | report
