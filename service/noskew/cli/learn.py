@@ -17,11 +17,11 @@ def train(file: str, name: str, models: str | None, seed: int, **options: Any) -
     data = dataset.build(sources.read(path, [wishes.target]), wishes, live.manifest if live else None)
     from noskew.training.table.trainer import train_table  # last, since TensorFlow takes seconds to import
 
-    train_table(job, data, rival=None if wishes.force else live)
+    train_table(job, data, live=None if wishes.force else live)
 
 
 def import_model(name: str, models: str | None, **options: Any) -> None:
     store.check_name(name)
-    from noskew.training.importers.importing import Request, import_model
+    from noskew.training.importers.importing import ImportOptions, import_model
 
-    import_model(Job(name, registry.writable_folder(models)), Request(**options))
+    import_model(Job(name, registry.writable_folder(models)), ImportOptions(**options))

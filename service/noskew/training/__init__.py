@@ -1,4 +1,4 @@
-"""Offline training and import. `table.train_table` and `digits.train_digits` are the public API."""
+"""Offline training and import. Training scripts use it through `noskew.recipes`."""
 
 import os
 

@@ -4,18 +4,29 @@ import numpy as np
 import pandas as pd
 from sklearn.tree import DecisionTreeRegressor
 
-_ROWS = 4000
+_SAMPLE_ROWS = 4000
 
 
-def unexplained(frame: pd.DataFrame, truth: np.ndarray, classifies: bool) -> dict[str, float]:
-    """The share of the classes' or ranks' variance that a tree on one column leaves. It is too small to memorise."""
-    rows = np.random.default_rng(0).permutation(len(frame))[:_ROWS]
-    goal = np.eye(truth.max() + 1)[truth[rows]] if classifies else pd.Series(truth[rows]).rank().to_numpy()
-    tree = DecisionTreeRegressor(min_samples_leaf=5, max_leaf_nodes=min(100, 2 + len(rows) // 30), random_state=0)
+def unexplained_variance(
+    frame: pd.DataFrame, truth: np.ndarray, is_classification: bool
+) -> dict[str, float]:
+    """For each column, the share of the target's variance that a tree on that column leaves.
+
+    The target is taken as one-hot classes, or as ranks. The tree is too small to memorise rows.
+    """
+    rows = np.random.default_rng(0).permutation(len(frame))[:_SAMPLE_ROWS]
+    if is_classification:
+        target = np.eye(truth.max() + 1)[truth[rows]]
+    else:
+        target = pd.Series(truth[rows]).rank().to_numpy()
+    variance = max(target.var(axis=0).mean(), 1e-12)
+    leaves = min(100, 2 + len(rows) // 30)
+    tree = DecisionTreeRegressor(min_samples_leaf=5, max_leaf_nodes=leaves, random_state=0)
     shares = {}
     for name, column in frame.iloc[rows].items():
-        numbers = column if pd.api.types.is_numeric_dtype(column) else pd.Series(column.factorize()[0])
-        inputs = numbers.rank(method="dense").to_numpy()[:, None]
-        left = ((tree.fit(inputs, goal).predict(inputs).reshape(goal.shape) - goal) ** 2).mean()
-        shares[str(name)] = float(left / max(goal.var(axis=0).mean(), 1e-12))
+        is_numeric = pd.api.types.is_numeric_dtype(column)
+        numbers = column if is_numeric else pd.Series(column.factorize()[0])
+        ranks = numbers.rank(method="dense").to_numpy()[:, None]
+        predicted = tree.fit(ranks, target).predict(ranks).reshape(target.shape)
+        shares[str(name)] = float(((predicted - target) ** 2).mean() / variance)
     return shares

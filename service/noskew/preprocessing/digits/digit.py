@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from noskew.errors import Finding, InvalidInput
-from noskew.preprocessing.digits.framing import frame
+from noskew.preprocessing.digits.layout import mnist_layout
 from noskew.preprocessing.digits.morphology import Mask, Pieces, Plane, pieces, widen
 from noskew.preprocessing.digits.paper import Ink
 
@@ -32,12 +32,18 @@ def find(ink: Ink) -> Digit:
     strength = ink.strength
     floor = max(_FAINTEST, 4.5 * ink.noise)
     if strength.max() < 1.3 * floor:
-        raise InvalidInput(_finding("blank", "no digit was found: the picture is blank, or only noise"))
+        raise InvalidInput(
+            _finding("blank", "no digit was found: the picture is blank, or only noise")
+        )
     # Specks may be darker than the pen, so the pen's own strength is measured on the main piece.
     rough = pieces(strength > max(floor, 0.2 * float(strength.max())))
     pen = float(np.quantile(strength[rough.labels == _weights(rough, strength).argmax() + 1], 0.9))
     marked = strength > max(0.75 * floor, 0.3 * pen)
-    if ink.solid is not None and ink.solid.sum() < 1.5 * marked.sum() and rough.sizes[:, 0].max() > len(strength) / 2:
+    if (
+        ink.solid is not None
+        and ink.solid.sum() < 1.5 * marked.sum()
+        and rough.sizes[:, 0].max() > len(strength) / 2
+    ):
         marked |= ink.solid
     found = pieces(marked)
     main = int(_weights(found, strength).argmax())
@@ -46,13 +52,21 @@ def find(ink: Ink) -> Digit:
     area = found.total(marked)
     width = _stroke_width(found.labels == main + 1)
     chosen = _gather(found, main, area, width)
-    box = (*found.boxes[chosen, :2].min(axis=0).tolist(), *found.boxes[chosen, 2:].max(axis=0).tolist())
+    box = (
+        *found.boxes[chosen, :2].min(axis=0).tolist(),
+        *found.boxes[chosen, 2:].max(axis=0).tolist(),
+    )
     top, left, bottom, right = max(box[0] - 1, 0), max(box[1] - 1, 0), box[2] + 1, box[3] + 1
     mask = found.mask(chosen)[top:bottom, left:right]
     crop = (strength[top:bottom, left:right] * widen(mask.astype(np.float32), 1)).clip(0, 1)
-    is_speck = max(mask.shape) - 2 < _SMALLEST or found.sizes[chosen].max() < 2.6 * width < len(strength) / 4
-    warnings = [] if is_speck else _other_marks(found, main, chosen, area) or _odd_shape(mask, width)
-    return Digit(frame(_thickened(crop)), box, warnings, bool(is_speck))
+    is_speck = (
+        max(mask.shape) - 2 < _SMALLEST
+        or found.sizes[chosen].max() < 2.6 * width < len(strength) / 4
+    )
+    warnings = (
+        [] if is_speck else _other_marks(found, main, chosen, area) or _odd_shape(mask, width)
+    )
+    return Digit(mnist_layout(_thickened(crop)), box, warnings, bool(is_speck))
 
 
 def _at_edge(found: Pieces) -> NDArray[np.int64]:
@@ -69,8 +83,12 @@ def _weights(found: Pieces, strength: Plane) -> NDArray[np.float64]:
 
 def _stroke_width(mask: Mask) -> float:
     padded = np.pad(mask, 1)
-    outline = np.count_nonzero(padded[1:] != padded[:-1]) + np.count_nonzero(padded[:, 1:] != padded[:, :-1])
-    return float(2.4 * np.count_nonzero(mask) / outline)  # an outline in pixel steps is a fifth too long
+    outline = np.count_nonzero(padded[1:] != padded[:-1]) + np.count_nonzero(
+        padded[:, 1:] != padded[:, :-1]
+    )
+    return float(
+        2.4 * np.count_nonzero(mask) / outline
+    )  # an outline in pixel steps is a fifth too long
 
 
 def _gather(found: Pieces, main: int, area: NDArray[np.float64], width: float) -> Mask:
@@ -92,18 +110,28 @@ def _gather(found: Pieces, main: int, area: NDArray[np.float64], width: float) -
     return chosen
 
 
-def _other_marks(found: Pieces, main: int, chosen: Mask, area: NDArray[np.float64]) -> list[Finding]:
+def _other_marks(
+    found: Pieces, main: int, chosen: Mask, area: NDArray[np.float64]
+) -> list[Finding]:
     heights, boxes = found.sizes[:, 0], found.boxes
     overlap = np.minimum(boxes[:, 2:], boxes[main, 2:]) - np.maximum(boxes[:, :2], boxes[main, :2])
     apart = (overlap < 0.25 * np.minimum(found.sizes, found.sizes[main])).any(axis=1)
     inside = _at_edge(found) <= _at_edge(found)[main]
     rivals = apart & inside & (heights > 0.5 * heights[main]) & (area > 0.15 * area[main])
     if (rivals & ~chosen & (heights > 0.7 * heights[main]) & (area > 0.35 * area[main])).any():
-        raise InvalidInput(_finding("several_digits", "the picture holds several digits or marks: send one at a time"))
+        raise InvalidInput(
+            _finding(
+                "several_digits", "the picture holds several digits or marks: send one at a time"
+            )
+        )
     if rivals.any():
-        return _finding("several_digits", "the picture may hold several digits, and only one answer is given")
+        return _finding(
+            "several_digits", "the picture may hold several digits, and only one answer is given"
+        )
     if area[~chosen & inside].sum() > 2 * area[chosen].sum():
-        return _finding("cluttered", "most marks in the picture are not part of the digit that was read")
+        return _finding(
+            "cluttered", "most marks in the picture are not part of the digit that was read"
+        )
     return []
 
 
@@ -126,7 +154,9 @@ def _thickened(crop: Plane) -> Plane:
         return crop
     zoom = max(1, round(100 / max(crop.shape)))
     if zoom > 1:
-        large = Image.fromarray(crop).resize((crop.shape[1] * zoom, crop.shape[0] * zoom), Image.Resampling.BICUBIC)
+        large = Image.fromarray(crop).resize(
+            (crop.shape[1] * zoom, crop.shape[0] * zoom), Image.Resampling.BICUBIC
+        )
         crop = np.asarray(large)
     radius = round((_STROKE * max(crop.shape) - width * zoom) / 2.3)
     return widen(np.pad((crop * 2 - 0.3).clip(0, 1), radius), radius)

@@ -1,104 +1,91 @@
-"""Builds Keras models, of stock layers only, from fitted weights."""
+"""Rebuilds trained members as one Keras graph of stock layers, which loads without noskew."""
 
 from collections.abc import Sequence
-from typing import Any
 
-import keras
 import numpy as np
 from keras import layers
 
-from noskew.training.table.committee import Array, Bins, Member
-
-Symbol = Any  # a Keras tensor
-
-_SQUASH = 4.0  # inputs are near-linear within a few deviations, and never beyond this
-_NARROWEST_BIN = 0.004  # steeper steps would magnify float32 rounding
+from noskew.preprocessing.batch import Tensor
+from noskew.training.keras_utils import KerasTensor, concatenate, dense
+from noskew.training.table.bins import Bins
+from noskew.training.table.stacked_networks import Member
 
 
-def dense(x: Symbol, kernel: Any, bias: Any, activation: str | None = None) -> Symbol:
-    layer = layers.Dense(len(bias), activation)
-    output = layer(x)
-    layer.set_weights([np.asarray(kernel), np.asarray(bias)])
-    return output
-
-
-def joined(parts: Sequence[Symbol]) -> Symbol:
-    return layers.Concatenate()(list(parts)) if len(parts) > 1 else parts[0]
-
-
-def squashed(x: Symbol, inputs: Array, numeric: int) -> Symbol:
-    """Rescale each input by its quartiles, and bend its tails in, so that skew and outliers do no harm.
-
-    One-hot inputs get their span of 1 back, and an input that never varied in training is shut out.
-    """
-    low, middle, high = np.quantile(inputs, [0.25, 0.5, 0.75], axis=0)
-    span = np.ptp(inputs, axis=0)
-    width = np.where(high > low, np.minimum((high - low) / 1.35, 1), 1)
-    width[numeric:], middle[numeric:] = span[numeric:], 0
-    scale = np.divide(1 / _SQUASH, width, out=np.zeros(len(width)), where=span > 0)
-    x = layers.Rescaling(1, (-middle).tolist())(x)  # apart from the scaling, so that no digits are lost
-    return layers.Rescaling(_SQUASH)(layers.Activation("softsign")(layers.Rescaling(scale.tolist())(x)))
-
-
-def quantile_bins(inputs: Array, count: int) -> Bins:
-    slope, offset, mean = np.zeros((3, inputs.shape[1], count), np.float32)
-    for at, column in enumerate(inputs[:20_000].T):
-        distinct = np.unique(column)
-        edges = [distinct[0]]
-        for edge in distinct if len(distinct) <= count else np.quantile(column, np.linspace(0, 1, count + 1)):
-            if edge - edges[-1] >= _NARROWEST_BIN:
-                edges.append(edge)
-        used = len(edges) - 1
-        slope[at, :used] = 1 / np.diff(edges)
-        offset[at, :used] = -np.array(edges[:-1]) * slope[at, :used]
-        mean[at] = (column[:, None] * slope[at] + offset[at]).clip(0, 1).mean(axis=0)
-    used = max(1, int(slope.any(axis=0).sum()))
-    return Bins(slope[:, :used], offset[:, :used], mean[:, :used])
-
-
-def _curves(x: Symbol, bins: Bins, members: Sequence[Member]) -> list[Symbol]:
-    binned, count = bins.slope.shape
-    if binned < x.shape[1]:
-        column = layers.Cropping1D((0, x.shape[1] - binned))(layers.Reshape((x.shape[1], 1))(x))
-        x = layers.Reshape((binned,))(column)
-    slopes = layers.EinsumDense("nf,fk->nfk", (binned, count), bias_axes="fk")
-    steps = layers.ReLU(max_value=1)(slopes(x))
-    slopes.set_weights([bins.slope, bins.offset])
-    kernel = np.concatenate([np.asarray(member.curves) for member in members], axis=2)
-    total, each = kernel.shape[2], kernel.shape[2] // len(members)
-    layer = layers.EinsumDense("nfk,fke->nef", (total, binned))
-    curves = layer(steps)
-    layer.set_weights([kernel])
-    crops = (layers.Cropping1D((start, total - start - each))(curves) for start in range(0, total, each))
-    return [layers.Reshape((each * binned,))(crop) for crop in crops]
-
-
-def _reading_curves(member: Member, bins: Bins) -> tuple[Array, Array]:
-    """A member's first layer, made to take its curves as `_curves` gives them: uncentred, and inputs last."""
-    (kernel, bias), centres = member.layers[0], np.einsum("fk,fke->fe", bins.mean, np.asarray(member.curves))
-    plain, curved = np.split(kernel, [len(kernel) - centres.size])
-    turned = curved.reshape(*centres.shape, -1).swapaxes(0, 1).reshape(curved.shape)
-    return np.vstack([plain, turned]), bias - centres.ravel() @ curved
-
-
-def ensemble(
-    x: Symbol, members: Sequence[Member], activation: str, bins: Bins | None = None
-) -> tuple[Symbol, Array, Array]:
-    """The members' last hidden layers side by side, and the kernel and bias that average their outputs."""
-    curves = _curves(x, bins, members) if bins else []
-    if not bins and len(members[0].layers) == 2:  # one wide layer does for all
-        kernels, biases = zip(*(member.layers[0] for member in members), strict=True)
-        ends = [dense(x, np.hstack(kernels), np.concatenate(biases), activation)]
-    else:
-        ends = []
-        for at, member in enumerate(members):
-            hidden = joined([x, *curves[at : at + 1]])
-            for kernel, bias in [_reading_curves(member, bins) if bins else member.layers[0], *member.layers[1:-1]]:
-                hidden = dense(hidden, kernel, bias, activation)
-            ends.append(hidden)
+def averaged_output(
+    x: KerasTensor,
+    members: Sequence[Member],
+    activation: str,
+    bins: Bins | None = None,
+    *,
+    scale: float = 1.0,
+    shift: float = 0.0,
+    output_activation: str | None = None,
+) -> KerasTensor:
+    """output_activation(the mean of the members' outputs * scale + shift)"""
+    hidden = _last_hidden_layers(x, members, activation, bins)
     kernels, biases = zip(*(member.layers[-1] for member in members), strict=True)
-    return joined(ends), np.vstack(kernels) / len(members), np.mean(biases, axis=0)
+    kernel = np.vstack(kernels) / len(members)
+    bias = np.mean(biases, axis=0)
+    return dense(hidden, kernel * scale, bias * scale + shift, output_activation)
 
 
-def evaluate(x: Symbol, output: Symbol, inputs: Array) -> Array:
-    return np.asarray(keras.Model(x, output)(inputs), np.float32)
+def _last_hidden_layers(
+    x: KerasTensor, members: Sequence[Member], activation: str, bins: Bins | None
+) -> KerasTensor:
+    """Those of all members, side by side."""
+    has_one_hidden_layer = len(members[0].layers) == 2
+    if has_one_hidden_layer and not bins:  # one wide layer computes all members
+        kernels, biases = zip(*(member.layers[0] for member in members), strict=True)
+        return dense(x, np.hstack(kernels), np.concatenate(biases), activation)
+    embedded = _embeddings(x, bins, members) if bins else []
+    last_layers = []
+    for index, member in enumerate(members):
+        hidden = concatenate([x, embedded[index]]) if bins else x
+        first_layer = _adapted_first_layer(member, bins) if bins else member.layers[0]
+        for kernel, bias in [first_layer, *member.layers[1:-1]]:
+            hidden = dense(hidden, kernel, bias, activation)
+        last_layers.append(hidden)
+    return concatenate(last_layers)
+
+
+def _embeddings(x: KerasTensor, bins: Bins, members: Sequence[Member]) -> list[KerasTensor]:
+    """For each member, [rows, embedding size * binned inputs].
+
+    In the equations, n is a row, f a binned input, k a bin, and e a value of an embedding.
+    """
+    binned_count, bin_count = bins.slope.shape
+    input_count = x.shape[1]
+    if binned_count < input_count:  # Keras has no stock layer that slices, so this crops
+        sequence = layers.Reshape((input_count, 1))(x)
+        sequence = layers.Cropping1D((0, input_count - binned_count))(sequence)
+        x = layers.Reshape((binned_count,))(sequence)
+    to_bins = layers.EinsumDense("nf,fk->nfk", (binned_count, bin_count), bias_axes="fk")
+    ramps = layers.ReLU(max_value=1)(to_bins(x))
+    to_bins.set_weights([bins.slope, bins.offset])
+
+    kernel = np.concatenate([np.asarray(member.embeddings) for member in members], axis=2)
+    total_size = kernel.shape[2]
+    embed = layers.EinsumDense("nfk,fke->nef", (total_size, binned_count))
+    of_all_members = embed(ramps)
+    embed.set_weights([kernel])
+
+    size = total_size // len(members)
+    embedded = []
+    for start in range(0, total_size, size):
+        of_one_member = layers.Cropping1D((start, total_size - start - size))(of_all_members)
+        embedded.append(layers.Reshape((size * binned_count,))(of_one_member))
+    return embedded
+
+
+def _adapted_first_layer(member: Member, bins: Bins) -> tuple[Tensor, Tensor]:
+    """The first layer's weights, made to take embeddings as `_embeddings` gives them.
+
+    Training centres the ramps, and orders the values by input. The Keras layers save both steps, so
+    the centring moves into the bias, and the kernel's rows are reordered.
+    """
+    kernel, bias = member.layers[0]
+    means = np.einsum("fk,fke->fe", bins.mean, np.asarray(member.embeddings))
+    for_inputs, for_embeddings = np.split(kernel, [len(kernel) - means.size])
+    reordered = for_embeddings.reshape(*means.shape, -1).swapaxes(0, 1)
+    kernel = np.vstack([for_inputs, reordered.reshape(for_embeddings.shape)])
+    return kernel, bias - means.ravel() @ for_embeddings

@@ -8,7 +8,7 @@ import pandas as pd
 from msgspec.structs import replace
 from sklearn.compose import ColumnTransformer
 from sklearn.impute import MissingIndicator, SimpleImputer
-from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from noskew.errors import NoskewError, shown
@@ -17,68 +17,94 @@ from noskew.schema import Feature, Input, Label
 from noskew.training import statistics
 from noskew.training.data.columns import RARE
 from noskew.training.data.dataset import Dataset, in_order
-from noskew.training.translate import GAP_LEVEL, translate
+from noskew.training.translate import MISSING_LEVEL, translate
 
-_MOST_LEVELS = 200  # the less common ones count as rare
+_MOST_LEVELS = 200  # of one column; the less common ones count as rare
 
 
-def fit(data: Dataset, mark_gaps: bool) -> tuple[Any, list[Feature], list[Input]]:
-    """The network's inputs are the numbers first, then the categories, then any marks of gaps."""
-    frame, rows = data.frame, data.frame.iloc[data.train]
-    gappy = frame.isna().any()
-    numeric = [name for name in frame if name not in data.categorical]
-    if empty := [name for name in frame if rows[name].isna().all()]:
-        raise NoskewError(f"the column {shown(empty[0])} is empty in the training rows: leave it out with --drop")
+def fit_scaler(
+    dataset: Dataset, add_missing_indicators: bool
+) -> tuple[Any, list[Feature], list[Input]]:
+    """The fitted transformer, and the same in the manifest's terms.
+
+    Its outputs are the numbers, then the one-hot categories, then any missing-value indicators.
+    """
+    frame = dataset.frame
+    rows = frame.iloc[dataset.train]
+    for name in frame:
+        if rows[name].isna().all():
+            raise NoskewError(
+                f"the column {shown(name)} is empty in the training rows: leave it out with --drop"
+            )
+    has_missing = frame.isna().any()
+    numeric = [name for name in frame if name not in dataset.categorical]
+
     parts: list[tuple[Any, list[str]]] = [(SimpleImputer(strategy="median"), numeric)]
-    rare = {}
-    for name in data.categorical:
-        encoder, rare[name] = _encoder(frame[name], rows[name])
+    rare_levels = {}
+    for name in dataset.categorical:
+        encoder, rare_levels[name] = _one_hot_encoder(frame[name], rows[name])
         parts.append((encoder, [name]))
-    if mark_gaps:
-        parts.append((MissingIndicator(features="all"), [name for name in numeric if gappy[name]]))
-    scaler = StandardScaler()
-    if data.categorical or gappy.any():
-        named = [(f"part{at}", step, columns) for at, (step, columns) in enumerate(parts) if columns]
-        scaler = make_pipeline(ColumnTransformer(named, sparse_threshold=0), scaler)
+    if add_missing_indicators:
+        incomplete = [name for name in numeric if has_missing[name]]
+        parts.append((MissingIndicator(features="all"), incomplete))
+
+    standardiser = StandardScaler()
+    scaler = standardiser
+    if dataset.categorical or has_missing.any():
+        named = [
+            (f"part{index}", step, names) for index, (step, names) in enumerate(parts) if names
+        ]
+        scaler = make_pipeline(ColumnTransformer(named, sparse_threshold=0), standardiser)
     with warnings.catch_warnings(action="ignore"):
         scaler.fit(rows)
-    _recentre(scaler[-1] if isinstance(scaler, Pipeline) else scaler, rows[numeric])
-    features, inputs = translate(scaler, list(frame))
-    features = [
-        replace(
-            each,
-            nullable=bool(gappy[each.name]),
-            fill=each.fill if gappy[each.name] else None,
-            rare=rare.get(each.name, []),
+    _recentre_on_median(standardiser, rows[numeric])
+
+    translated, inputs = translate(scaler, list(frame))
+    features = []
+    for feature in translated:
+        nullable = bool(has_missing[feature.name])
+        feature = replace(
+            feature,
+            nullable=nullable,
+            fill=feature.fill if nullable else None,
+            rare=rare_levels.get(feature.name, []),
         )
-        for each in features
-    ]
-    return scaler, [statistics.described(each, rows[each.name]) for each in features], inputs
+        features.append(statistics.with_statistics(feature, rows[feature.name]))
+    return scaler, features, inputs
 
 
-def _recentre(scaler: StandardScaler, numbers: pd.DataFrame) -> None:
-    """Where a placeholder such as 999999999 drags the mean far off, float32 would lose the usual values' digits."""
-    for at, (name, column) in enumerate(numbers.items()):
-        low, middle, high = column.quantile([0.1, 0.5, 0.9])
-        if abs(scaler.mean_[at] - middle) > 30 * (high - low) > 0:
-            scaler.mean_[at] = middle
-            extreme = column[(column - middle).abs().idxmax()]
+def _recentre_on_median(scaler: StandardScaler, numbers: pd.DataFrame) -> None:
+    """Centre a column on its median if a placeholder such as 999999999 drags its mean far off.
+
+    Centred on such a mean, the ordinary values would lose their digits in float32.
+    """
+    for index, (name, column) in enumerate(numbers.items()):
+        low, median, high = column.quantile([0.1, 0.5, 0.9])
+        if high > low and abs(scaler.mean_[index] - median) > 30 * (high - low):
+            scaler.mean_[index] = median
+            extreme = column[(column - median).abs().idxmax()]
             say(
-                f"warning: {name} has extreme values such as {extreme:.10g}; if they mark gaps, leave those cells empty"
+                f"warning: {name} has extreme values such as {extreme:.10g}; "
+                "if they stand for missing values, leave those cells empty"
             )
 
 
-def _encoder(everywhere: pd.Series, training: pd.Series) -> tuple[Any, list[Label]]:
-    """One input per usual level. The "other" bucket is the row of zeros that any other level gets."""
-    counts, levels = training.value_counts(), in_order(everywhere)
-    ranked = sorted(levels, key=lambda level: -counts.get(level, 0))[:_MOST_LEVELS]
-    usual = {level for level in ranked if counts.get(level, 0) >= RARE} or set(ranked[:1])
-    is_text, gaps = everywhere.dtype == object, bool(everywhere.isna().any())
-    categories = [level for level in levels if level in usual] + [GAP_LEVEL if is_text else np.nan] * gaps
-    rare = [level for level in levels if level not in usual]
-    encoder = OneHotEncoder(categories=[categories], handle_unknown="ignore" if rare else "error", sparse_output=False)
-    if is_text and gaps:
-        return make_pipeline(
-            SimpleImputer(missing_values=pd.NA, strategy="constant", fill_value=GAP_LEVEL), encoder
-        ), rare
+def _one_hot_encoder(column: pd.Series, training_rows: pd.Series) -> tuple[Any, list[Label]]:
+    """An encoder with one output per common level, and the rare levels, which get all zeros."""
+    counts = training_rows.value_counts()
+    levels = in_order(column)
+    by_count = sorted(levels, key=lambda level: -counts.get(level, 0))[:_MOST_LEVELS]
+    common = {level for level in by_count if counts.get(level, 0) >= RARE} or set(by_count[:1])
+    categories = [level for level in levels if level in common]
+    rare = [level for level in levels if level not in common]
+    is_text = column.dtype == object
+    has_missing = column.isna().any()
+    if has_missing:
+        categories.append(MISSING_LEVEL if is_text else np.nan)
+    encoder = OneHotEncoder(
+        categories=[categories], handle_unknown="ignore" if rare else "error", sparse_output=False
+    )
+    if is_text and has_missing:
+        imputer = SimpleImputer(missing_values=pd.NA, strategy="constant", fill_value=MISSING_LEVEL)
+        return make_pipeline(imputer, encoder), rare
     return encoder, rare

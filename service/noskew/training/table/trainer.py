@@ -1,146 +1,137 @@
 """Trains, evaluates and publishes a model of a table."""
 
+import keras
 import numpy as np
 import tensorflow as tf
 
 from noskew.artifact import store
 from noskew.artifact.manifest import Manifest
-from noskew.errors import InvalidInput, NoskewError
-from noskew.predictor.answers import Answers
+from noskew.errors import NoskewError
 from noskew.predictor.predictor import Predictor
 from noskew.progress import progress, say
-from noskew.training import evaluation, report
-from noskew.training.candidate import Candidate, score
+from noskew.training import baselines, evaluation, report
 from noskew.training.data.dataset import Dataset
+from noskew.training.draft import Draft
 from noskew.training.evaluation import Numbers
 from noskew.training.job import Job
-from noskew.training.relevance import unexplained
-from noskew.training.table import scaler
-from noskew.training.table.learner import FOLDS, Learner, Network
+from noskew.training.relevance import unexplained_variance
+from noskew.training.table.blend import fit_blend
+from noskew.training.table.folds import FoldTrainer, assign_folds
+from noskew.training.table.hyperparameters import SingleNetwork
+from noskew.training.table.intervals import fit_interval
+from noskew.training.table.live_comparison import compare_with_live
+from noskew.training.table.scaler import fit_scaler
+from noskew.training.table.single_network import fit_single_network
 
-_WORSE = 1.2  # than the live version, beyond which a retrain is not published
-_GIVES_AWAY = 0.04  # the share left unexplained
-_CROSS_VALIDATED_ROWS = 2000  # up to which the test rows alone are too few to compare models on
+_LEAKAGE_SHARE = 0.04  # a column that leaves less of the target unexplained is suspect
+_CROSS_VALIDATED_ROWS = 2000  # up to this size, the test rows are too few to compare models on
 
 
-def train_table(job: Job, data: Dataset, network: Network | None = None, rival: Predictor | None = None) -> int:
-    """Without a `network`, a blend is fitted. It must not do much worse than the `rival`. Returns the version."""
+def train_table(
+    job: Job,
+    dataset: Dataset,
+    network: SingleNetwork | None = None,
+    live: Predictor | None = None,
+) -> int:
+    """Fit the `network`, or by default a blend, and return the published version.
+
+    If the `live` version is given, a model that is much worse than it is not published.
+    """
     store.check_name(job.name)
     tf.config.experimental.enable_op_determinism()
     random = np.random.default_rng(job.seed)
-    train, classes = random.permutation(data.train), len(data.classes)
-    rows, truth, test_rows, test_truth = (
-        data.frame.iloc[train],
-        data.truth[train],
-        data.frame.iloc[data.test],
-        data.truth[data.test],
-    )
+    train = random.permutation(dataset.train)
+    rows, truth = dataset.frame.iloc[train], dataset.truth[train]
+    test_rows, test_truth = dataset.frame.iloc[dataset.test], dataset.truth[dataset.test]
+    class_count = len(dataset.classes)
     if len(np.unique(truth)) < 2:
         raise NoskewError("the target is constant in the training rows: there is nothing to learn")
-    notes = [*data.notes, *_giveaways(data)]
-    transformer, features, inputs = scaler.fit(data, mark_gaps=network is None)
-    scaled = transformer.transform(rows).astype(np.float32)
-    _, groups = np.unique(train if data.groups is None else data.groups[train], return_inverse=True)
-    folds = (random.permutation(groups.max() + 1) % FOLDS)[groups]
+    leakage_notes = _warn_of_leakage(dataset)
 
+    scaler, features, inputs = fit_scaler(dataset, add_missing_indicators=network is None)
+    scaled = scaler.transform(rows).astype(np.float32)
+    folds = assign_folds(train if dataset.groups is None else dataset.groups[train], random)
     with progress(f"training {job.name}", 1) as advance:
-        learner = Learner(
-            scaled,
-            len(features) - len(data.categorical),
-            truth if classes else _tamed(truth),
-            classes,
-            folds,
-            job.seed,
-            advance,
+        trainer = FoldTrainer(
+            inputs=scaled,
+            numeric_count=len(features) - len(dataset.categorical),
+            truth=truth if class_count else _clip_outliers(truth),
+            class_count=class_count,
+            folds=folds,
+            seed=job.seed,
+            advance=advance,
         )
-        fitted = learner.single(network) if network else learner.blend()
-    for note in fitted.notes:
+        fit = fit_single_network(trainer, network) if network else fit_blend(trainer)
+        interval, spread = (None, None) if class_count else fit_interval(trainer, fit)
+    for note in fit.notes:
         say(note)
+
     manifest = Manifest(
-        task="classification" if classes else "regression",
-        target=data.target,
+        task="classification" if class_count else "regression",
+        target=dataset.target,
         features=features,
         inputs=inputs,
-        classes=list(data.classes),
-        ignored=list(data.ignored),
-        dropped=list(data.dropped),
-        interval=fitted.interval,
-        rows={"train": len(train), "test": len(data.test)},
-        **job.provenance(*notes, *fitted.notes),
+        classes=list(dataset.classes),
+        ignored=list(dataset.ignored),
+        dropped=list(dataset.dropped),
+        interval=interval,
+        rows={"train": len(train), "test": len(dataset.test)},
+        **job.provenance(*dataset.notes, *leakage_notes, *fit.notes),
     )
-    candidate = Candidate(job.name, manifest, fitted.model, transformer, fitted.served)
-    answers = candidate.prove(test_rows, float(truth.std()))
-    measure = "error rate" if classes else "MAE"
-    if rival:
-        _compare(rival, data, answers, measure)
+    model = keras.Model(trainer.keras_input, fit.output)
+    with_spread = None if spread is None else keras.Model(trainer.keras_input, [fit.output, spread])
+    draft = Draft(job.name, manifest, model, scaler, served_model=with_spread)
+    answers = draft.check_parity(test_rows, float(truth.std()))
+    measure = "error rate" if class_count else "MAE"
+    if live:
+        compare_with_live(live, dataset, answers, measure)
 
-    others = evaluation.baselines(scaled, truth, classes, transformer.transform(test_rows))
-    tested = {
-        name: evaluation.error(test_truth, outputs) for name, outputs in {"network": answers.outputs, **others}.items()
-    }
-    comparison = {f"test {measure}": tested}
+    test_outputs = {"network": answers.outputs}
+    test_outputs |= baselines.fit_and_predict(
+        scaled, truth, class_count, scaler.transform(test_rows)
+    )
+    test_errors = {name: evaluation.error(test_truth, each) for name, each in test_outputs.items()}
+    comparison = {f"test {measure}": test_errors}
     if len(train) <= _CROSS_VALIDATED_ROWS:
-        own = {"network": evaluation.error(truth, fitted.held_out)}
-        comparison[f"cross-validated {measure}"] = own | evaluation.cross_validated(scaled, truth, classes, folds)
+        comparison[f"cross-validated {measure}"] = {
+            "network": evaluation.error(truth, fit.out_of_fold),
+            **baselines.cross_validate(scaled, truth, class_count, folds),
+        }
     for title, errors in comparison.items():
         say(f"{title}: " + ", ".join(f"{name} {error:.5g}" for name, error in errors.items()))
-    if min(tested.values()) < 0.8 * tested["network"] - 0.02 * bool(classes):
+    margin = 0.02 if class_count else 0
+    if min(test_errors.values()) < 0.8 * test_errors["network"] - margin:
         say("warning: a baseline does clearly better than the network on the test rows")
-    candidate.update(metrics=evaluation.metrics(test_truth, answers), comparison=comparison)
-    shown = rows.copy()
-    shown[data.target] = truth
-    return candidate.publish(
-        job.models, report.page(job.name, candidate.manifest, fitted.curves, (test_truth, answers), shown)
-    )
+
+    draft.update_manifest(metrics=evaluation.metrics(test_truth, answers), comparison=comparison)
+    with_target = rows.copy()
+    with_target[dataset.target] = truth
+    page = report.page(job.name, draft.manifest, fit.curves, (test_truth, answers), with_target)
+    return draft.publish(job.models, page)
 
 
-def _tamed(truth: Numbers) -> Numbers:
-    """One absurd value would otherwise set the scale of all that is learned."""
-    middle = np.median(truth)
-    reach = 20 * np.quantile(distance := np.abs(truth - middle), 0.98, method="lower") or np.inf
-    if count := (distance > reach).sum():
-        say(f"warning: {count} extreme targets, such as {truth[distance.argmax()]:.10g}, are capped for training")
-    tamed: Numbers = truth.clip(middle - reach, middle + reach)
-    return tamed
+def _clip_outliers(truth: Numbers) -> Numbers:
+    """One absurd target would otherwise set the scale of everything that is learned."""
+    median = np.median(truth)
+    distance = np.abs(truth - median)
+    limit = 20 * np.quantile(distance, 0.98, method="lower") or np.inf
+    count = (distance > limit).sum()
+    if count:
+        farthest = truth[distance.argmax()]
+        say(f"warning: {count} extreme targets, such as {farthest:.10g}, are capped for training")
+    clipped: Numbers = truth.clip(median - limit, median + limit)
+    return clipped
 
 
-def _giveaways(data: Dataset) -> list[str]:
-    left = unexplained(data.frame.iloc[data.train], data.truth[data.train], bool(data.classes))
+def _warn_of_leakage(dataset: Dataset) -> list[str]:
+    """Print a warning for each column that alone predicts the target, and return them."""
+    rows, truth = dataset.frame.iloc[dataset.train], dataset.truth[dataset.train]
     notes = [
         f"warning: {name} gives the target away (it alone explains {1 - share:.1%} of it); "
         "if it is not known at the time of a prediction, leave it out with --drop"
-        for name, share in left.items()
-        if share < _GIVES_AWAY
+        for name, share in unexplained_variance(rows, truth, bool(dataset.classes)).items()
+        if share < _LEAKAGE_SHARE
     ]
     for note in notes:
         say(note)
     return notes
-
-
-def _compare(live: Predictor, data: Dataset, answers: Answers, measure: str) -> None:
-    """On the test rows that the live version can answer."""
-    try:
-        before = score(live, data.frame.iloc[data.test])
-    except InvalidInput:
-        return
-    rows = np.delete(np.arange(len(data.test)), list(before.refused()))
-    if not len(rows):
-        return
-    truth, outputs = data.truth[data.test][rows], before.outputs[rows]
-    new, slack = evaluation.error(truth, answers.outputs[rows]), 0.0
-    if data.classes:
-        said = np.array([str(label).casefold() for label in live.manifest.classes])[outputs.argmax(axis=1)]
-        old = float((said != np.array([str(label).casefold() for label in data.classes])[truth]).mean())
-        slack = 1.5 / len(rows)  # one more mistake is no evidence
-    else:
-        old = evaluation.error(truth, outputs)
-    say(f"test {measure}: this version {new:.5g}, live version {old:.5g}")
-    if old > 5 * new + 0.1 * bool(data.classes):
-        say(
-            "warning: the live version does far worse on these rows; if units have changed, its clients must change too"
-        )
-    if new > max(_WORSE * old, old + slack):
-        raise NoskewError(
-            f"not published: its test {measure} of {new:.5g} is over 20% worse than the {old:.5g} of live version "
-            f"{live.version}; --force publishes it"
-        )

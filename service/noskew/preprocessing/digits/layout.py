@@ -8,7 +8,7 @@ SIDE = 28
 BOX = 20
 
 
-def frame(ink: NDArray[np.float32]) -> NDArray[np.float32]:
+def mnist_layout(ink: NDArray[np.float32]) -> NDArray[np.float32]:
     """Turn a map of ink (0 is paper, 1 is ink, not all paper) into 28 x 28 pixels from 0 to 255."""
     rows, columns = np.nonzero(ink > 0.15 * ink.max())
     crop = ink[rows.min() : rows.max() + 1, columns.min() : columns.max() + 1]

@@ -1,0 +1,56 @@
+"""Rows for the parity check of an imported model, whose training rows are not at hand."""
+
+from typing import Any
+
+import keras
+import numpy as np
+import pandas as pd
+
+from noskew.predictor.card import drawn_seven
+from noskew.schema import Feature, Image, Input
+
+_TABLE_ROWS = 512
+_PICTURES = 32
+
+
+def pictures(image: Image) -> np.ndarray:
+    noise = np.random.default_rng(0).uniform(0.6, 1, (_PICTURES, image.size))
+    pixels: np.ndarray = np.array(drawn_seven(image)) * noise
+    return pixels
+
+
+def table(model: keras.Model, features: list[Feature], inputs: list[Input]) -> pd.DataFrame:
+    """Rows with every category, and with missing values. The first row is a typical one."""
+    random = np.random.default_rng(0)
+    distributions = _distributions(model, inputs)
+    most_levels = max(len(feature.categories or []) + len(feature.rare) for feature in features)
+    count = max(_TABLE_ROWS, most_levels + 1)
+    columns = {}
+    for index, feature in enumerate(features):
+        if feature.categories:
+            levels: list[Any] = [*feature.categories, *feature.rare]
+            if feature.nullable:
+                levels.append(np.nan)
+            choices = random.permutation(count - 1) % len(levels)
+            columns[feature.name] = [levels[0], *(levels[choice] for choice in choices)]
+        else:
+            center, scale = distributions.get(index, (0, 1))
+            is_missing = feature.nullable & (random.random(count) < 0.1)
+            values = np.where(is_missing, np.nan, random.normal(center, abs(scale), count))
+            columns[feature.name] = [center, *values[1:]]
+    return pd.DataFrame(columns)
+
+
+def _distributions(model: keras.Model, inputs: list[Input]) -> dict[int, tuple[float, float]]:
+    """Each number's centre and scale, as the scaler and any Normalization layer imply them."""
+    centers = np.array([each.center for each in inputs])
+    scales = np.array([each.scale for each in inputs])
+    first = next(layer for layer in model.layers if not isinstance(layer, keras.layers.InputLayer))
+    if isinstance(first, keras.layers.Normalization):
+        centers = centers + np.ravel(first.mean) * scales
+        scales = scales * np.sqrt(np.ravel(first.variance))
+    return {
+        each.feature: (center, scale)
+        for each, center, scale in zip(inputs, centers, scales, strict=True)
+        if each.kind == "value"
+    }

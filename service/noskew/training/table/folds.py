@@ -1,0 +1,102 @@
+"""The training rows in their cross-validation folds, which every part of a model is fitted on."""
+
+from dataclasses import dataclass
+
+import keras
+import numpy as np
+from numpy.typing import NDArray
+
+from noskew.preprocessing.batch import Tensor
+from noskew.progress import Advance
+from noskew.training.evaluation import LearningCurve, Numbers
+from noskew.training.keras_utils import KerasTensor
+from noskew.training.table import fold_ensemble
+from noskew.training.table.bins import Bins
+from noskew.training.table.fold_ensemble import Examples, FoldEnsemble
+from noskew.training.table.hyperparameters import Hyperparameters
+from noskew.training.table.losses import Loss
+
+FOLDS = 5
+_VALIDATION_ROWS = 4096  # at most, for early stopping
+
+
+def assign_folds(groups: Numbers, random: np.random.Generator) -> Numbers:
+    """A fold for each row. Rows of one group share a fold."""
+    distinct, group_of_row = np.unique(groups, return_inverse=True)
+    fold_of_group = random.permutation(len(distinct)) % FOLDS
+    return fold_of_group[group_of_row]
+
+
+@dataclass(frozen=True)
+class Activations:
+    """A tensor of the Keras graph, and its values for the training rows."""
+
+    tensor: KerasTensor
+    values: Tensor
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A fitted network, before it has intervals."""
+
+    output: KerasTensor
+    out_of_fold: Numbers  # each training row's output from networks that did not train on it
+    hidden_inputs: Activations  # what its hidden layers take
+    curves: list[LearningCurve]
+    notes: list[str]
+
+
+class FoldTrainer:
+    """Trains ensembles on one table's folds, each with the next seed.
+
+    `inputs` are scaled and shuffled, and the first `numeric_count` of them are numbers.
+    `class_count` is 0 for a regression.
+    """
+
+    def __init__(
+        self,
+        inputs: Tensor,
+        numeric_count: int,
+        truth: Numbers,
+        class_count: int,
+        folds: Numbers,
+        seed: int,
+        advance: Advance,
+    ) -> None:
+        self.inputs = inputs
+        self.numeric_count = numeric_count
+        self.truth = truth
+        self.class_count = class_count
+        self.seed = seed
+        self.trains_on: NDArray[np.bool_] = folds != np.arange(FOLDS)[:, None]  # [folds, rows]
+        self.keras_input = keras.Input((inputs.shape[1],), name="scaled")
+        self.batch_size = int(2 ** np.clip(np.round(np.log2(len(truth)) * 0.6), 6, 9))
+        self._folds = folds
+        self._advance = advance
+
+    def examples(self, inputs: Tensor, targets: Numbers) -> Examples:
+        """For one member per fold."""
+        return Examples(inputs, targets.astype(np.float32), self.trains_on)
+
+    def train(
+        self,
+        examples: Examples,
+        hyperparameters: Hyperparameters,
+        loss: Loss,
+        progress_share: float,
+        bins: Bins | None = None,
+    ) -> FoldEnsemble:
+        self.seed = (self.seed + 1) % 2**32
+        return fold_ensemble.train(
+            examples,
+            bins,
+            hyperparameters,
+            loss,
+            validation_rows=min(len(self.truth), _VALIDATION_ROWS),
+            seed=self.seed,
+            advance=lambda done: self._advance(done * progress_share),
+        )
+
+    def out_of_fold(self, ensemble: FoldEnsemble) -> Numbers:
+        """Each row's output from the member that did not train on it."""
+        return ensemble.outputs[self._folds, np.arange(len(self._folds))].astype(np.float64)
