@@ -1,42 +1,62 @@
-"""Finds the inside of a frame around a digit: a sheet on a desk, a canvas in a margin, a box on a form."""
+"""Finds a border around a digit: a desk around a sheet, a canvas's margin, a box on a form."""
 
 import numpy as np
 from numpy.typing import NDArray
 
-from noskew.preprocessing.digits.morphology import pieces
+from noskew.preprocessing.digits.morphology import Mask, connected_components, corner_pixels
 
-_SMALLEST = 48  # pixels; in a smaller picture, a frame cannot be told from a stroke
+_SMALLEST_PICTURE = 48  # pixels; in a smaller one, a border cannot be told from a stroke
+_CONTRAST = 50  # with the corners, in any channel
 
 
 def inside_border(colours: NDArray[np.uint8]) -> tuple[float, float, float, float] | None:
-    """Left, top, right and bottom, as shares of the picture, if its largest shape is a near-upright rectangle."""
+    """The left, top, right and bottom of what is inside, as shares of the picture.
+
+    There is a border if the picture's largest shape is a nearly upright rectangle.
+    """
     height, width = colours.shape[:2]
-    if min(height, width) < _SMALLEST:
+    if min(height, width) < _SMALLEST_PICTURE:
         return None
-    planes = np.atleast_3d(colours)
-    outside = np.median(planes[[0, 0, -1, -1], [0, -1, 0, -1]], axis=0)
-    differs = np.zeros((height, width), np.bool_)
-    for channel, level in enumerate(outside.tolist()):
-        differs |= (planes[..., channel] > int(level) + 50) | (planes[..., channel] < int(level) - 50)
+    differs = _differs_from_corners(colours)
     if differs.sum(axis=1).max() < 0.25 * width or differs.sum(axis=0).max() < 0.25 * height:
         return None
-    found = pieces(differs)
-    largest = int(found.sizes.prod(axis=1).argmax())
-    top, left, bottom, right = found.boxes[largest].tolist()
-    shape = found.labels[top:bottom, left:right] == largest + 1
-    if min(shape.shape) < _SMALLEST / 2 or not 0.4 < shape.shape[0] / shape.shape[1] < 2.5:
+    components = connected_components(differs)
+    largest = int(components.sizes.prod(axis=1).argmax())
+    top, left, bottom, right = components.boxes[largest].tolist()
+    shape = components.labels[top:bottom, left:right] == largest + 1
+    aspect_ratio = shape.shape[0] / shape.shape[1]
+    if min(shape.shape) < _SMALLEST_PICTURE / 2 or not 0.4 < aspect_ratio < 2.5:
         return None
     insets = []
-    for side in (shape.T, shape, shape.T[::-1], shape[::-1]):
-        depths = side.argmax(axis=0)[side.shape[1] // 12 : -side.shape[1] // 12]
-        # A straight side lies on one line, which for a round stroke's middle does not hold.
-        line = np.linspace(depths[0], depths[-1], len(depths))
-        if depths.max() > 0.15 * len(side) or np.quantile(np.abs(depths - line), 0.8) > 1 + 0.006 * len(side):
+    for turned in (shape.T, shape, shape.T[::-1], shape[::-1]):  # each side in turn is on top
+        inset = _inset_of_straight_top(turned)
+        if inset is None:
             return None
-        insets.append(int(depths.max()) + 0.03 * len(side) + 2)
+        insets.append(inset)
     return (
         (left + insets[0]) / width,
         (top + insets[1]) / height,
         (right - insets[2]) / width,
         (bottom - insets[3]) / height,
     )
+
+
+def _differs_from_corners(colours: NDArray[np.uint8]) -> Mask:
+    channels = np.atleast_3d(colours)
+    differs = np.zeros(colours.shape[:2], np.bool_)
+    for index, median in enumerate(np.median(corner_pixels(channels), axis=0).tolist()):
+        channel, level = channels[..., index], int(median)
+        differs |= (channel > level + _CONTRAST) | (channel < level - _CONTRAST)
+    return differs
+
+
+def _inset_of_straight_top(shape: Mask) -> float | None:
+    """How many pixels to cut to remove the shape's top side, or None if that side is curved."""
+    height, width = shape.shape
+    depths = shape.argmax(axis=0)[width // 12 : -width // 12]
+    straight_line = np.linspace(depths[0], depths[-1], len(depths))
+    if depths.max() > 0.15 * height:
+        return None
+    if np.quantile(np.abs(depths - straight_line), 0.8) > 1 + 0.006 * height:
+        return None
+    return float(int(depths.max()) + 0.03 * height + 2)

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from noskew.errors import Finding, InvalidInput
-from noskew.preprocessing.digits import digit, paper
 from noskew.preprocessing.digits.border import inside_border
-from noskew.preprocessing.digits.digit import Digit
+from noskew.preprocessing.digits.digit import Digit, segment_digit
+from noskew.preprocessing.digits.ink import extract_ink
 
 WORKING_SIDE = 480  # a picture is searched at about this size
 _ZOOM_BELOW = 40  # pixels at the working size; a smaller digit is read again, in more detail
@@ -24,7 +24,7 @@ def find_digit(image: Image.Image, decode_larger: DecodeLarger | None) -> Digit:
     colours = _at_working_size(image)
     found = _digit_inside_border(image, colours)
     if found is None:
-        found = _zoom_if_small(digit.find(paper.lift(colours)), image, decode_larger)
+        found = _zoom_if_small(segment_digit(extract_ink(colours)), image, decode_larger)
     if found.is_speck:
         message = "no digit was found: the picture holds only specks"
         raise InvalidInput([Finding((), "image", "blank", message)])
@@ -64,7 +64,7 @@ def _zoom_if_small(found: Digit, image: Image.Image, decode_larger: DecodeLarger
 
 
 def _digit_in(image: Image.Image) -> Digit:
-    return digit.find(paper.lift(_at_working_size(image)))
+    return segment_digit(extract_ink(_at_working_size(image)))
 
 
 def _reduction(image: Image.Image) -> int:
