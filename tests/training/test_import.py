@@ -69,19 +69,31 @@ def test_a_column_transformer_with_labelled_rows():
     scaler = make_column_transformer(
         (make_pipeline(SimpleImputer(add_indicator=True), steps.StandardScaler()), ["age", "area"]),
         (steps.OneHotEncoder(min_frequency=10, handle_unknown="infrequent_if_exist"), ["town"]),
-        (make_pipeline(SimpleImputer(strategy="most_frequent"), steps.OneHotEncoder(drop="first")), ["garage", "plot"]),
+        (
+            make_pipeline(
+                SimpleImputer(strategy="most_frequent"), steps.OneHotEncoder(drop="first")
+            ),
+            ["garage", "plot"],
+        ),
         (steps.OneHotEncoder(), ["rooms"]),
         sparse_threshold=0,
     )
     inputs = scaler.fit_transform(FRAME.drop(columns="price"))
     joblib.dump(scaler, "s.joblib")
     FRAME.to_csv("check.csv", index=False)
-    original, model = network(inputs.shape[1]), run("--scaler", "s.joblib", "--check", "check.csv", "--target", "price")
+    original, model = (
+        network(inputs.shape[1]),
+        run("--scaler", "s.joblib", "--check", "check.csv", "--target", "price"),
+    )
     found = model.predict(FRAME)
     same(found["predictions"], original(inputs))
-    assert model.card["metrics"]["mae"] == pytest.approx(np.abs(original(inputs)[:, 0] - FRAME.price).mean())
+    assert model.card["metrics"]["mae"] == pytest.approx(
+        np.abs(original(inputs)[:, 0] - FRAME.price).mean()
+    )
     lower, upper = np.array(found["intervals"]).T
-    assert ((lower <= FRAME.price) & (FRAME.price <= upper)).mean() == pytest.approx(0.915, abs=0.015)
+    assert ((lower <= FRAME.price) & (FRAME.price <= upper)).mean() == pytest.approx(
+        0.915, abs=0.015
+    )
     assert model.card["features"][0]["range"] == [FRAME.area.min(), FRAME.area.max()]
 
 
@@ -97,14 +109,20 @@ def test_json_statistics_and_a_normalization_layer():
     normalization = layers.Normalization()
     normalization.adapt(NUMBERS.to_numpy())
     original = network(2, first=[normalization])
-    same(run("--scaler", "none", "--features", "area,rooms").predict(NUMBERS)["predictions"], original(NUMBERS))
+    same(
+        run("--scaler", "none", "--features", "area,rooms").predict(NUMBERS)["predictions"],
+        original(NUMBERS),
+    )
 
 
 def test_a_scaled_target_a_boolean_column_and_gelu():
     frame = NUMBERS.assign(new=FRAME.age < 15, year=2000 + FRAME.rooms, floor=100 + FRAME.rooms)
-    scaler = make_column_transformer((steps.OneHotEncoder(), ["new"]), remainder=steps.StandardScaler()).fit(frame)
+    scaler = make_column_transformer(
+        (steps.OneHotEncoder(), ["new"]), remainder=steps.StandardScaler()
+    ).fit(frame)
     joblib.dump(scaler, "s")
-    joblib.dump(target := steps.StandardScaler().fit(FRAME[["price"]]), "y")
+    target = steps.StandardScaler().fit(FRAME[["price"]])
+    joblib.dump(target, "y")
     original = network(6, first=[layers.Dense(4, "gelu")])
     model = run("--scaler", "s", "--target", "price", "--encoder", "price=y")
     expected = target.inverse_transform(original(scaler.transform(frame)))[:, 0]
@@ -133,13 +151,24 @@ def test_encoders_let_the_api_take_the_original_categories(scales_all):
         steps.LabelEncoder().fit(FRAME["plot"]),
         steps.OneHotEncoder(sparse_output=False).fit(FRAME[["town"]]),
     )
-    towns = pd.DataFrame(one_hot.transform(FRAME[["town"]]), columns=one_hot.get_feature_names_out())
-    encoded = pd.concat([NUMBERS, pd.Series(label.transform(FRAME["plot"]), name="plot"), towns], axis=1)
+    towns = pd.DataFrame(
+        one_hot.transform(FRAME[["town"]]), columns=one_hot.get_feature_names_out()
+    )
+    encoded = pd.concat(
+        [NUMBERS, pd.Series(label.transform(FRAME["plot"]), name="plot"), towns], axis=1
+    )
     scaler = steps.StandardScaler().fit(encoded if scales_all else NUMBERS)
-    inputs = scaler.transform(encoded) if scales_all else np.hstack([scaler.transform(NUMBERS), encoded.iloc[:, 2:]])
+    inputs = (
+        scaler.transform(encoded)
+        if scales_all
+        else np.hstack([scaler.transform(NUMBERS), encoded.iloc[:, 2:]])
+    )
     for name, fitted in {"s": scaler, "plot": label, "town": one_hot}.items():
         joblib.dump(fitted, name)
-    original, order = network(inputs.shape[1]), [] if scales_all else ["--features", "area,rooms,plot,town"]
+    original, order = (
+        network(inputs.shape[1]),
+        [] if scales_all else ["--features", "area,rooms,plot,town"],
+    )
     model = run("--scaler", "s", "--encoder", "plot=plot", "--encoder", "town=town", *order)
     same(model.predict(FRAME)["predictions"], original(inputs))
 
@@ -148,7 +177,13 @@ def test_encoders_let_the_api_take_the_original_categories(scales_all):
     ("outputs", "activation", "loss", "options", "convert"),
     [
         (1, "sigmoid", None, [], lambda p: np.hstack([1 - p, p])),
-        (1, None, keras.losses.BinaryCrossentropy(from_logits=True), [], lambda z: np.hstack([expit(-z), expit(z)])),
+        (
+            1,
+            None,
+            keras.losses.BinaryCrossentropy(from_logits=True),
+            [],
+            lambda z: np.hstack([expit(-z), expit(z)]),
+        ),
         (3, "softmax", None, ["--classes", "a,b,c"], lambda p: p),
         (3, None, None, ["--output-kind", "logits"], lambda z: softmax(z, axis=1)),
         (3, "sigmoid", None, [], lambda p: softmax(np.log(p / (1 - p)), axis=1)),
@@ -158,6 +193,9 @@ def test_outputs_become_probabilities(outputs, activation, loss, options, conver
     original = network(2, outputs, activation, loss=loss)
     model = run("--scaler", "none", "--features", "area,rooms", *options)
     same(model.predict(NUMBERS / 100)["probabilities"], convert(original(NUMBERS / 100)))
+    classes = ["a", "b", "c"] if "--classes" in options else range(max(outputs, 2))
+    best = convert(original(NUMBERS / 100)).argmax(axis=1)
+    assert model.predict(NUMBERS / 100)["predictions"] == [classes[index] for index in best]
 
 
 def test_refusals_name_their_cause():
@@ -188,15 +226,25 @@ def test_shapley_values_of_a_linear_model(width):
     model.save("m.keras")
     with open("s.json", "w") as file:
         json.dump({"mean": mean.tolist(), "std": [2] * width}, file)
-    found = run("--scaler", "s.json", "--features", ",".join(f"x{n}" for n in range(width))).explain(record.tolist())
-    assert (found["method"], found["baseline"]) == ("exact" if width == 6 else "sampled", pytest.approx(5, abs=1e-4))
+    found = run(
+        "--scaler", "s.json", "--features", ",".join(f"x{n}" for n in range(width))
+    ).explain(record.tolist())
+    assert (found["method"], found["baseline"]) == (
+        "exact" if width == 6 else "sampled",
+        pytest.approx(5, abs=1e-4),
+    )
     same(list(found["contributions"].values()), weights * (record - mean) / 2)
 
 
 def test_a_wrong_pixel_scaling_is_refused():
     pixels, labels = sketches.digits(2000, np.random.default_rng(1))
     model = keras.Sequential(
-        [keras.Input((28, 28)), layers.Flatten(), layers.Dense(64, "relu"), layers.Dense(10, "softmax")]
+        [
+            keras.Input((28, 28)),
+            layers.Flatten(),
+            layers.Dense(64, "relu"),
+            layers.Dense(10, "softmax"),
+        ]
     )
     model.compile("adam", "sparse_categorical_crossentropy")
     model.fit(pixels / 255, labels, epochs=6, verbose=0)
@@ -205,6 +253,10 @@ def test_a_wrong_pixel_scaling_is_refused():
         assert "--pixels unit fits best" in run("--pixels", wrong, "--digits")
     np.savez("check.npz", x=pixels[:200], y=labels[:200])
     imported = run("--pixels", "unit", "--digits", "--check", "check.npz")
-    assert imported.card["metrics"]["accuracy"] > 0.9
+    accuracy = (np.argmax(model(pixels[:200] / 255), axis=1) == labels[:200]).mean()
+    assert imported.card["metrics"]["accuracy"] == pytest.approx(accuracy)
     same(imported.predict(255 - pixels[:50])["probabilities"], model(pixels[:50] / 255))
-    same(run("--pixels", "l2").predict(pixels[:50])["probabilities"], model(keras.utils.normalize(pixels[:50], axis=1)))
+    same(
+        run("--pixels", "l2").predict(pixels[:50])["probabilities"],
+        model(keras.utils.normalize(pixels[:50], axis=1)),
+    )

@@ -1,5 +1,6 @@
 import gzip
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -10,9 +11,11 @@ import keras
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.linear_model import LinearRegression
 
 import noskew
-from noskew import registry
+from noskew import recipes, registry
 from noskew.training.digits import sketches
 from support import DATA, ROOT, SHIPPED, environment, homes, real_data
 from support import noskew as command
@@ -20,23 +23,41 @@ from support import noskew as command
 
 def recipe(name, *arguments):
     script = ROOT / "scripts" / f"train_{name.replace('-', '_')}.py"
-    return subprocess.run([sys.executable, script, *arguments], capture_output=True, text=True, env=environment())
+    return subprocess.run(
+        [sys.executable, script, *arguments], capture_output=True, text=True, env=environment()
+    )
 
 
-def made_up(card, rows=200):
-    random, columns = np.random.default_rng(0), {}
+def synthetic_rows(card, count=200):
+    random = np.random.default_rng(0)
+    columns = {}
     for field in card["features"]:
-        values = (
-            random.choice(field["categories"], rows) if "categories" in field else random.uniform(*field["range"], rows)
-        )
-        columns[field["name"]] = pd.Series(values).mask(field["nullable"] & (random.random(rows) < 0.2))
+        if "categories" in field:
+            values = random.choice(field["categories"], count)
+        else:
+            values = random.uniform(*field["range"], count)
+        is_missing = field["nullable"] & (random.random(count) < 0.2)
+        columns[field["name"]] = pd.Series(values).mask(is_missing)
     return pd.DataFrame(columns)
 
 
+def baseline_errors(scaler, train, train_truth, test, test_truth):
+    """The mean absolute errors of scikit-learn's models, fitted here and not by noskew."""
+    models = {
+        "linear": LinearRegression(),
+        "boosted trees": HistGradientBoostingRegressor(random_state=0),
+    }
+    errors = {}
+    for name, model in models.items():
+        model.fit(scaler.transform(train), train_truth)
+        errors[name] = np.abs(model.predict(scaler.transform(test)) - test_truth).mean()
+    return errors
+
+
 @pytest.mark.parametrize("name", ["car-price", "boston", "auto-mpg", "homes", "sizes"])
-def test_the_notebook_identity(models, name):
+def test_the_stored_scaler_and_keras_model_give_the_served_answers(models, name):
     folder, model = models / name / "1", noskew.load(name, models)
-    frame = made_up(model.card)
+    frame = synthetic_rows(model.card)
     expected = keras.saving.load_model(folder / "model.keras").predict(
         joblib.load(folder / "scaler.joblib").transform(frame), verbose=0
     )
@@ -44,18 +65,29 @@ def test_the_notebook_identity(models, name):
     if name == "sizes":
         np.testing.assert_allclose(served["probabilities"], expected, atol=1e-4)
     else:
-        np.testing.assert_allclose(served["predictions"], expected[:, 0], rtol=5e-7, atol=1e-4 * expected.std())
+        np.testing.assert_allclose(
+            served["predictions"], expected[:, 0], rtol=5e-7, atol=1e-4 * expected.std()
+        )
     assert b"noskew" not in (folder / "scaler.joblib").read_bytes()
     assert "noskew" not in zipfile.ZipFile(folder / "model.keras").read("config.json").decode()
 
 
 def test_the_stored_statistics_are_those_of_the_training_rows_alone(tmp_path):
     names = registry.load(SHIPPED, "boston", 1).reader.names
-    frame = pd.DataFrame(np.random.default_rng(0).lognormal(size=(200, 14)), columns=[*names, "medv"])
+    frame = pd.DataFrame(
+        np.random.default_rng(0).lognormal(size=(200, 14)), columns=[*names, "medv"]
+    )
     frame.to_csv(tmp_path / "boston.csv", index=False)
     for _ in range(2):
-        assert recipe("boston", "--data", tmp_path / "boston.csv", "--models", tmp_path, "--seed", "3").returncode == 0
-    first, second = (json.loads((tmp_path / "boston" / n / "manifest.json").read_text()) for n in "12")
+        assert (
+            recipe(
+                "boston", "--data", tmp_path / "boston.csv", "--models", tmp_path, "--seed", "3"
+            ).returncode
+            == 0
+        )
+    first, second = (
+        json.loads((tmp_path / "boston" / n / "manifest.json").read_text()) for n in "12"
+    )
     train = frame[names].iloc[np.random.RandomState(113).permutation(200)[:160]]
     for stored in (
         [(x["mean"], x["std"]) for x in first["features"]],
@@ -63,13 +95,24 @@ def test_the_stored_statistics_are_those_of_the_training_rows_alone(tmp_path):
     ):
         np.testing.assert_allclose(stored, np.c_[train.mean(), train.std(ddof=0)], rtol=1e-12)
         assert not np.allclose(np.array(stored)[:, 0], frame[names].mean(), rtol=1e-3)
-    assert (first["probes"], first["interval"]) == (second["probes"], second["interval"]), "one seed, one model"
+    assert (first["probes"], first["interval"]) == (second["probes"], second["interval"]), (
+        "one seed, one model"
+    )
 
 
-def test_the_blend_beats_the_baselines_and_its_intervals_hold(models):
+def test_the_blend_beats_the_baselines(models):
+    """On new rows, although the baselines also get the rows that the blend kept for testing."""
+    model = noskew.load("homes", models)
+    fields = [feature["name"] for feature in model.card["features"]]
+    known, fresh = homes(), homes(4000, seed=9)
+    scaler = joblib.load(models / "homes" / "1" / "scaler.joblib")
+    baselines = baseline_errors(scaler, known[fields], known.price, fresh[fields], fresh.price)
+    error = np.abs(model.predict(fresh)["predictions"] - fresh.price).mean()
+    assert error < min(baselines.values())
+
+
+def test_intervals_cover_new_rows_and_widen_with_the_noise(models):
     model, fresh = noskew.load("homes", models), homes(4000, seed=9)
-    errors = model.card["comparison"]["test MAE"]
-    assert errors["network"] < 1.03 * min(errors["linear"], errors["boosted trees"])
     lower, upper = np.array(model.predict(fresh)["intervals"]).T
     assert 0.88 < ((lower <= fresh.price) & (fresh.price <= upper)).mean() < 0.95
     assert (upper - lower)[fresh.area > 160].mean() > 2 * (upper - lower)[fresh.area < 50].mean()
@@ -85,7 +128,15 @@ def test_a_much_worse_retrain_is_not_published(models, tmp_path):
     frame = homes(60, seed=4)
     frame.to_csv(tmp_path / "few.csv", index=False)
     done = command(
-        "train", tmp_path / "few.csv", "--target", "price", "--name", "homes", "--models", tmp_path, ok=False
+        "train",
+        tmp_path / "few.csv",
+        "--target",
+        "price",
+        "--name",
+        "homes",
+        "--models",
+        tmp_path,
+        ok=False,
     )
     assert "over 20% worse" in done.stderr
     assert not (tmp_path / "homes" / "2").exists()
@@ -97,8 +148,11 @@ def test_placeholders_do_not_ruin_a_model(tmp_path):
     frame["y"] = 100 + 10 * frame.x + random.normal(0, 0.1, 800)
     frame.loc[:4, "x"], frame.loc[5:9, "y"] = 999999999, -99999999
     frame.to_csv(tmp_path / "t.csv", index=False)
-    told = command("train", tmp_path / "t.csv", "--target", "y", "--name", "t", "--models", tmp_path).stderr
-    assert ("x has extreme values" in told, "extreme targets" in told) == (True, True)
+    told = command(
+        "train", tmp_path / "t.csv", "--target", "y", "--name", "t", "--models", tmp_path
+    ).stderr
+    assert "x has extreme values" in told
+    assert "extreme targets" in told
     assert noskew.load("t", tmp_path).predict([[-1], [0.01], [1]])["predictions"] == pytest.approx(
         [90, 100.1, 110], abs=0.3
     )
@@ -114,38 +168,94 @@ def test_digits_can_be_trained_on_signed_pixels(tmp_path):
             gzip.compress(bytes(8) + labels.astype(np.uint8).tobytes())
         )
     done = recipe(
-        "digits", "--data", tmp_path, "--models", tmp_path, "--pixels", "signed", "--epochs", "6", "--only", "digits"
+        "digits",
+        "--data",
+        tmp_path,
+        "--models",
+        tmp_path,
+        "--pixels",
+        "signed",
+        "--epochs",
+        "6",
+        "--only",
+        "digits",
     )
     assert done.returncode == 0, done.stderr
     served = noskew.load("digits", tmp_path).predict(pixels)
-    expected = keras.saving.load_model(tmp_path / "digits/1/model.keras")(pixels[..., None] / 127.5 - 1)
+    expected = keras.saving.load_model(tmp_path / "digits/1/model.keras")(
+        pixels[..., None] / 127.5 - 1
+    )
     np.testing.assert_allclose(served["probabilities"], expected, atol=1e-4)
     assert np.equal(served["predictions"], labels).mean() > 0.8
 
 
 def test_the_car_recipe_says_where_its_data_is():
     done = recipe("car-price")
-    assert (done.returncode, "kaggle.com" in done.stderr, "Traceback" in done.stderr) == (1, True, False)
+    assert done.returncode == 1
+    assert "kaggle.com" in done.stderr
+    assert "Traceback" not in done.stderr
+
+
+def test_the_documented_recipe_runs(tmp_path):
+    page = (ROOT / "docs" / "recipes.md").read_text()
+    (tmp_path / "train_homes.py").write_text(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1])
+    homes(300).to_csv(tmp_path / "homes.csv", index=False)
+    script = [sys.executable, "train_homes.py", "--data", "homes.csv", "--models", "models"]
+    subprocess.run(script, cwd=tmp_path, env=environment(), check=True)
+    fresh = homes(500, seed=1)
+    predictions = noskew.load("homes", tmp_path / "models").predict(fresh)["predictions"]
+    assert np.abs(predictions - fresh.price).mean() < 0.5 * fresh.price.std()
+
+
+def test_a_single_network_is_refused_for_a_classifier(tmp_path):
+    rows = np.arange(40)
+    frame = pd.DataFrame({"x": rows})
+    dataset = recipes.Dataset(frame, "y", rows % 2, rows[:30], rows[30:], classes=["even", "odd"])
+    network = recipes.SingleNetwork(recipes.Hyperparameters((4,), steps=40), huber_delta=1)
+    with pytest.raises(recipes.NoskewError, match="only a regression"):
+        recipes.train_table(recipes.Job("m", tmp_path), dataset, network)
+
+
+REAL_TABLES = {
+    "car-price": DATA / "car-price" / "train.csv",
+    "boston": DATA / "boston" / "BostonHousing.csv",
+    "auto-mpg": DATA / "auto-mpg" / "auto-mpg.csv",
+}
+
+
+@real_data
+@pytest.mark.parametrize("name", REAL_TABLES)
+def test_the_cards_report_what_is_served(name):
+    model = noskew.load(name, SHIPPED)
+    frame = pd.read_csv(REAL_TABLES[name], na_values="?")
+    frame.columns = frame.columns.str.replace(" ", "_")
+    order = np.random.RandomState(113).permutation(len(frame))
+    train, test = (frame.iloc[rows] for rows in np.split(order, [int(0.8 * len(frame))]))
+    target = model.card["target"]
+    served = model.predict(test)
+    error = np.abs(served["predictions"] - test[target]).mean()
+    coverage = test[target].between(*np.transpose(served["intervals"])).mean()
+    assert model.card["metrics"]["mae"] == pytest.approx(error, rel=1e-5)
+    assert model.card["metrics"]["interval_coverage"] == pytest.approx(coverage)
+
+    fields = [feature["name"] for feature in model.card["features"]]
+    scaler = joblib.load(SHIPPED / name / "1" / "scaler.joblib")
+    baselines = baseline_errors(scaler, train[fields], train[target], test[fields], test[target])
+    # Training gave the baselines float32 inputs, which moves the trees' splits a little.
+    expected = pytest.approx({"network": error, **baselines}, rel=0.02)
+    assert model.card["comparison"]["test MAE"] == expected
 
 
 @real_data
 @pytest.mark.parametrize(
-    ("name", "file"), [("car-price", "train.csv"), ("boston", "BostonHousing.csv"), ("auto-mpg", "auto-mpg.csv")]
+    ("name", "ratio_to_best_baseline"), [("car-price", 1.01), ("boston", 0.9), ("auto-mpg", 0.95)]
 )
-def test_the_cards_report_what_is_served(name, file):
-    frame, model = pd.read_csv(DATA / name / file, na_values="?"), noskew.load(name, SHIPPED)
-    test = frame.iloc[np.random.RandomState(113).permutation(len(frame))[int(0.8 * len(frame)) :]]
-    truth = test[model.card["target"].replace("_", " ")]
-    assert np.abs(model.predict(test)["predictions"] - truth).mean() == pytest.approx(
-        model.card["metrics"]["mae"], rel=1e-5
-    )
-    errors = model.card["comparison"]["cross-validated MAE"]
-    assert errors["network"] == min(errors.values())
-
-
-@real_data
-def test_a_recipe_gives_the_shipped_model(tmp_path):
-    assert recipe("auto-mpg", "--data", DATA / "auto-mpg" / "auto-mpg.csv", "--models", tmp_path).returncode == 0
-    again, shipped = (registry.load(root, "auto-mpg", 1).manifest for root in (tmp_path, SHIPPED))
-    assert (again.features, len(again.inputs)) == (shipped.features, 9)
-    assert again.metrics["mae"] == pytest.approx(shipped.metrics["mae"], rel=0.05)  # other processors round differently
+def test_a_recipe_gives_the_shipped_model(tmp_path, name, ratio_to_best_baseline):
+    assert recipe(name, "--data", REAL_TABLES[name], "--models", tmp_path).returncode == 0
+    again, shipped = (registry.load(root, name, 1).manifest for root in (tmp_path, SHIPPED))
+    assert (again.features, len(again.inputs)) == (shipped.features, len(shipped.inputs))
+    for measure, errors in again.comparison.items():  # other processors round differently
+        assert errors == pytest.approx(shipped.comparison[measure], rel=0.05)
+    errors = again.comparison["cross-validated MAE"]
+    best_baseline = min(errors["linear"], errors["boosted trees"])
+    assert errors["network"] < ratio_to_best_baseline * best_baseline

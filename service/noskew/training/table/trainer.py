@@ -38,6 +38,8 @@ def train_table(
     If the `live` version is given, a model that is much worse than it is not published.
     """
     store.check_name(job.name)
+    if network and dataset.classes:
+        raise NoskewError("a SingleNetwork fits only a regression: leave it out for a classifier")
     tf.config.experimental.enable_op_determinism()
     random = np.random.default_rng(job.seed)
     train = random.permutation(dataset.train)
