@@ -53,6 +53,7 @@ class Feature(Record, frozen=True):
     std: float | None = None
     range: tuple[float, float] | None = None
     histogram: Histogram | None = None
+    missing_words: list[str] = []  # words among its numbers that training took for missing values
 
 
 class Input(Record, frozen=True):

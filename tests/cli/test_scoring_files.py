@@ -11,7 +11,6 @@ import pytest
 
 import noskew
 from noskew.errors import InvalidInput
-from noskew.tables import notation
 from support import CAR, HOME, SHIPPED, Server, homes
 from support import noskew as command
 
@@ -102,7 +101,7 @@ def test_formulas_stay_text_and_negative_numbers_stay_numbers(server, padding):
         (CARS.replace("km", "kms") + f"{ROW},x\n", "km: is missing (did you mean it by 'kms'?)"),
         (CARS, "no rows"),
         ("", "empty"),
-        ("PK\3\4\0\0", "binary"),
+        ("\1\2\0\0", "binary"),
     ],
     ids=range(5),
 )
@@ -116,22 +115,6 @@ def test_an_output_file_appears_whole_or_not_at_all(tmp_path, text, cause):
         ).stderr
     )
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"in.csv": text, "out.csv": "earlier"}
-
-
-@pytest.mark.parametrize(
-    ("cells", "delimiter", "numbers"),
-    [
-        (["1,5", "1.234", "1.234,5", "-0,25"], ";", [1.5, 1234, 1234.5, -0.25]),
-        (["1.5", "1,234", "$1,234.50", "(3)", "45%", "−2"], ",", [1.5, 1234, 1234.5, -3, 0.45, -2]),
-        (["1 234", "1'234.5", "?", " "], ",", [1234, 1234.5, None, None]),
-        (["1.234"], ",", [1.234]),
-        (["1,234", "12"], ",", ["1,234", 12]),
-        (["1.234", "12"], ";", ["1.234", 12]),
-        (["1,2,3", "1.2.3", "1_0", "e5", "-"], ",", ["1,2,3", "1.2.3", "1_0", "e5", "-"]),
-    ],
-)
-def test_numbers_are_read_as_written_or_not_at_all(cells, delimiter, numbers):
-    assert notation.read_numbers(cells, notation.DecimalMarks(delimiter).of([cells])[0]) == numbers
 
 
 def test_an_input_is_never_overwritten(tmp_path):

@@ -1,8 +1,6 @@
 """Whatever a fast decoder accepts, the general one reads to the same values."""
 
 import asyncio
-import csv
-import io
 import json
 
 import numpy as np
@@ -19,7 +17,6 @@ from noskew.http.apis.tfserving import endpoints as tfserving
 from noskew.http.apis.v2 import endpoint as v2
 from noskew.http.decoding import jsontext
 from noskew.http.decoding.rows import RowDecoder
-from noskew.predictor import sheets
 from noskew.preprocessing.digits.morphology import pieces
 from noskew.serving.budget import Reservation, WorkerBudget
 from noskew.serving.limits import Limits
@@ -295,77 +292,6 @@ def test_cutting_changes_no_verdict(values, size, data):
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(jsontext, "PIECE_BYTES", size)
             assert verdict(lambda: asyncio.run(in_pieces())) == verdict(lambda: json.loads(text))
-
-
-@pytest.mark.parametrize("swap", [{}, {",": ";", ".": ","}, {",": "\t"}])
-@pytest.mark.parametrize(
-    ("name", "head", "rows"),
-    [
-        (
-            "homes",
-            "area,rooms,age,town,plot,garage,note\n80.5,3,20,Ås,007,None,x\n",
-            '70,2,,Köln,7,Single,"a, b"\n90.25,4,3.5,Paris,012,,-1\n',
-        ),
-        (
-            "auto-mpg",
-            f"id,{','.join(MPG)}\n1,4,120.5,90,2400,16,78,3\n",
-            "-2,4,99,88.25,2000,16,70,1\n3,8,3e2,150,4000,11.5,70,2\n,4,99,,2000,16,70,1\n",
-        ),
-    ],
-)
-def test_fast_and_general_csv_agree(models, name, head, rows, swap):
-    predictor = registry.load(models, name, 1)
-    tokens = [
-        "",
-        "nan",
-        "inf",
-        "1e999",
-        "NA",
-        "1_0",
-        " ",
-        '"',
-        '""',
-        ",",
-        "\n",
-        "\r\n",
-        "=1",
-        "-x",
-        "-1",
-        "0x1",
-        "#",
-        "１",
-        "\x0c",
-        "5%",
-        "null",
-        "-7e307",
-        '"id":"b",',
-        '"WEIGHT":1,',
-        '"\\u003a"',
-        ",,,,,,,\n",
-    ]
-
-    def scored(text, try_fast):
-        try:
-            sheet = sheets.Sheet(
-                predictor, io.BytesIO(text.translate(str.maketrans(swap)).encode())
-            )
-            if not try_fast:
-                sheet._try_fast = lambda _: None
-            written = b"".join(
-                sheets.scored(x.lines, predictor.predict(x.batch)) for x in sheet.blocks(1)
-            )
-            return list(
-                csv.reader(io.StringIO(written.decode(), newline=""), skipinitialspace=True)
-            )
-        except InvalidInput as error:
-            return str(error)
-
-    @settings(max_examples=300)
-    @given(damaged([rows], [*tokens, "],[", "[", "-0", "."]))
-    def check(text):
-        assert scored(head + text, True) == scored(head + text, False)
-
-    check()
 
 
 @given(st.integers(0, 10**6), st.floats(0.1, 0.7))

@@ -6,19 +6,21 @@ import pytest
 
 from noskew import registry
 from noskew.errors import NoskewError
-from noskew.training.data import dataset, sources
+from noskew.tables.options import ReadOptions
+from noskew.training.data.builder import read_dataset
+from noskew.training.data.options import TrainOptions
 from support import homes
 
 
 @pytest.fixture
 def read(tmp_path):
-    def read(content, live=None, target="price", **wishes):
+    def read(content, live=None, target="price", reading=None, **options):
         path = tmp_path / "table"
         if callable(content):
             content(path)
         else:
             path.write_bytes(content if isinstance(content, bytes) else content.to_csv(index=False).encode())
-        return dataset.build(sources.read(path, [target]), dataset.Wishes(target, **wishes), live)
+        return read_dataset(path, TrainOptions(target, **options), ReadOptions(**reading or {}), live)
 
     return read
 
@@ -112,7 +114,7 @@ def test_a_stray_word_is_named_with_its_line(read, column):
         (b"x,price\n" + b'"1,234",5\n"2,345",6\n7,8\n' * 20, {}, "line 2: '1,234' in column 'x' is ambiguous"),
         (b"x,price\n1,2\n3,4,5\n", {}, "line 3 has 3 cells"),
         (b'{"price": 1}\n{"price"\n', {}, "line 2 is not JSON"),
-        (b"PK\x03\x04 nothing", {}, "not a workbook"),
+        (b"PK\x03\x04 nothing", {}, "workbook is damaged"),
     ],
     ids=range(11),
 )
@@ -152,7 +154,7 @@ def test_a_retrain_keeps_the_live_fields_and_task(read, models):
     grown = FRAME.assign(extra=FRAME.area**2).rename(columns={"area": "Area"})
     assert list(read(grown.iloc[:, ::-1], live).frame) == [feature.name for feature in live.features]
     assert "extra" in read(grown, live, force=True).frame
-    for frame, wishes in [
+    for frame, options in [
         (FRAME.drop(columns="rooms"), {}),
         (FRAME, {"drop": ["age"]}),
         (FRAME, {"categorical": ["rooms"]}),
@@ -160,4 +162,4 @@ def test_a_retrain_keeps_the_live_fields_and_task(read, models):
         (FRAME, {"target": "area"}),
     ]:
         with pytest.raises(NoskewError, match=r"not published.*--force"):
-            read(frame, live, **wishes)
+            read(frame, live, **options)

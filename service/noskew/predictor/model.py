@@ -9,14 +9,21 @@ import numpy as np
 import orjson
 
 from noskew.errors import MAX_WARNINGS, Finding, InvalidInput, entries
-from noskew.predictor import reply
+from noskew.predictor.answers import Answers
 from noskew.predictor.card import card
 from noskew.predictor.explain import explain
 from noskew.predictor.predictor import Predictor
 from noskew.preprocessing.batch import Batch
 from noskew.preprocessing.columns.records import EMPTY, Records
+from noskew.tables.arrays import as_floats
 
 _VALUES_AT_ONCE = 1 << 18
+_SINGULAR = {
+    "predictions": "prediction",
+    "confidences": "confidence",
+    "intervals": "interval",
+    "probabilities": "probabilities",
+}
 
 
 class Model:
@@ -25,7 +32,6 @@ class Model:
     def __init__(self, predictor: Predictor) -> None:
         self._predictor = predictor
         self.name, self.version = predictor.name, predictor.version
-        self._one, self._many = (reply.layout(predictor, many) for many in (False, True))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _restore, (self.name, self.version, self._predictor.manifest, self._predictor.onnx)
@@ -37,30 +43,65 @@ class Model:
     def card(self) -> dict[str, Any]:
         return card(self._predictor)
 
-    def predict(self, data: Any) -> dict[str, Any]:
+    def predict(self, data: Any, *, lenient: bool = False) -> dict[str, Any]:
         """Answer as the HTTP API does, or raise InvalidInput.
 
-        `data` is one record (a dict, or an image file's bytes or Path), or many: a list, a NumPy array,
-        or a pandas or polars frame. A frame's extra columns are ignored and its NaNs are gaps.
+        `data` is one record (a dict, a frame's row, or an image file's bytes or Path), or many:
+        a list, a NumPy array, or a pandas or polars frame. A frame's extra columns are ignored.
+        NaN is a missing value. With `lenient`, a missing value or a category that training never
+        saw gets a warning instead of an error.
         """
-        one = isinstance(data, Mapping | bytes | str | PathLike)
-        layout = self._one if one else self._many
-        pieces: list[list[bytes]] = []
+        data = self._from_series(data)
+        is_one = isinstance(data, Mapping | bytes | str | PathLike)
+        results = self._empty_results()
         warnings: list[Finding] = []
         done = 0
-        for batch in self._batches([data] if one else data):
+        for batch in self._batches([data] if is_one else data):
+            batch.lenient = lenient
             answers = self._predictor.predict(batch).checked(done)
             warnings += [each.moved(done) for each in answers.warnings]
-            pieces.append([part.whole(answers) for part in layout.parts])
+            _add_results(results, answers)
             done += len(batch.values)
-        texts = [part.joint.join(piece[at] for piece in pieces) for at, part in enumerate(layout.parts)]
-        result: dict[str, Any] = orjson.loads(layout.join(texts, entries(warnings, MAX_WARNINGS)))
-        return result if done else {key: [] if value == [[]] else value for key, value in result.items()}
+        reply: dict[str, Any] = {"model": self.name, "version": self.version}
+        reply |= self._first(results) if is_one else results
+        return reply | {"warnings": entries(warnings, MAX_WARNINGS)}
 
     def explain(self, record: Any) -> dict[str, Any]:
         """Explain one record's answer as the HTTP API does."""
-        result: dict[str, Any] = orjson.loads(explain(self._predictor, next(self._batches([record]))))
+        batch = next(self._batches([self._from_series(record)]))
+        result: dict[str, Any] = orjson.loads(explain(self._predictor, batch))
         return result
+
+    def _empty_results(self) -> dict[str, list[Any]]:
+        manifest = self._predictor.manifest
+        if manifest.classes:
+            classes = list(manifest.classes)
+            return {"predictions": [], "confidences": [], "classes": classes, "probabilities": []}
+        return {"predictions": [], "intervals": []} if manifest.interval else {"predictions": []}
+
+    def _first(self, results: dict[str, list[Any]]) -> dict[str, Any]:
+        first = {one: results[many][0] for many, one in _SINGULAR.items() if many in results}
+        if "probabilities" in first:
+            labels = self._predictor.labels.text
+            first["probabilities"] = dict(zip(labels, first["probabilities"], strict=True))
+        return first
+
+    def _from_series(self, data: Any) -> Any:
+        """A Series is one record if it has names or a value for each field, or else a column."""
+        if not hasattr(data, "to_list") or hasattr(data, "columns"):
+            return data
+        reader, values = self._predictor.reader, _cells(data)
+        if self._predictor.manifest.image:
+            return values if isinstance(values, list) else {"pixels": values}
+        labels = list(getattr(data, "index", ()))
+        has_names = any(isinstance(label, str) for label in labels)
+        if len(reader.names) == 1 and (not has_names or reader.match(labels, extras=True)[1]):
+            return [[value] for value in values]
+        if has_names:
+            values = [values[place] for place in reader.locate(labels)]
+        if len(values) != len(reader.names):
+            raise InvalidInput(f"a Series without names must have {len(reader.names)} values")
+        return dict(zip(reader.names, values, strict=True))
 
     def _batches(self, data: Any) -> Iterator[Batch]:
         reader, manifest = self._predictor.reader, self._predictor.manifest
@@ -71,27 +112,76 @@ class Model:
                 yield reader.columns([column[start : start + step] for column in columns])
             return
         if not isinstance(data, Sequence | np.ndarray):
-            raise InvalidInput(f"expected a record, a list of records or a data frame, not a {type(data).__name__}")
+            kind = type(data).__name__
+            raise InvalidInput(
+                f"expected a record, a list of records or a data frame, not a {kind}"
+            )
         if not len(data):
             raise InvalidInput(EMPTY, "empty")
         for start in range(0, len(data), step):
             rows = data[start : start + step]
             if isinstance(rows, np.ndarray):
-                yield reader.array(rows)
+                batch = reader.array(rows)
+                yield self._records(rows.tolist()) if batch.errors and not manifest.image else batch
             elif manifest.image:
-                yield reader.records([Path(x).read_bytes() if isinstance(x, PathLike) else x for x in rows])
+                yield reader.records([_picture(each) for each in rows])
             else:
-                yield reader.records(rows)
+                yield self._records(rows)
+
+    def _records(self, rows: Sequence[Any]) -> Batch:
+        """Records that are read without an error hold no NaN, so most need no second look."""
+        batch = self._predictor.reader.records(rows)
+        if batch.errors:
+            batch = self._predictor.reader.records([self._without_nan(each) for each in rows])
+        return batch
+
+    def _without_nan(self, record: Any) -> Any:
+        if hasattr(record, "to_list") and len(self._predictor.reader.names) > 1:
+            record = self._from_series(record)
+        if isinstance(record, Mapping):
+            return {name: None if _is_nan(value) else value for name, value in record.items()}
+        if isinstance(record, list | tuple):
+            return [None if _is_nan(value) else value for value in record]
+        return record
+
+
+def _add_results(results: dict[str, list[Any]], answers: Answers) -> None:
+    if answers.labels.values:
+        results["predictions"] += [answers.labels.values[at] for at in answers.best()]
+        results["confidences"] += as_floats(answers.outputs.max(axis=1))
+        results["probabilities"] += as_floats(answers.outputs)
+        return
+    results["predictions"] += as_floats(answers.outputs.ravel())
+    if answers.intervals is not None:
+        results["intervals"] += as_floats(answers.intervals)
+
+
+def _is_nan(value: object) -> bool:
+    """Also the NA and NaT of pandas, which is not imported here."""
+    if isinstance(value, float | np.floating):
+        return bool(np.isnan(value))
+    return type(value).__name__ in ("NAType", "NaTType")
+
+
+def _picture(record: Any) -> Any:
+    return Path(record).read_bytes() if isinstance(record, PathLike) else record
 
 
 def frame_columns(reader: Records, frame: Any) -> list[Any]:
     """A pandas or polars frame's column for each feature."""
     names = list(frame.columns)
-    return [_cells(frame[names[place]]) for place in reader.locate(names)]
+    columns = []
+    for place, cells in zip(reader.locate(names), reader.cells, strict=True):
+        column = frame[names[place]]
+        values = _cells(column)
+        if not cells.is_text and str(column.dtype).lower().startswith("bool"):
+            values = np.array(values, np.float64)
+        columns.append(values)
+    return columns
 
 
 def _cells(column: Any) -> Any:
-    """A pandas or polars column as an array of numbers with NaN for gaps, or else a list with None."""
+    """A column as an array of numbers with NaN for missing values, or else a list with None."""
     array = column.to_numpy()
     if array.dtype.kind in "iuf":
         return array

@@ -1,1 +1,1 @@
-"""The one CSV reader and writer."""
+"""The one reader and writer of table files. Start at `reader.open_table`."""

@@ -1,10 +1,12 @@
-"""JSON arrays of numbers into float64 values, without a Python object for each. It accepts or defers."""
+"""Reads JSON arrays of numbers without a Python object for each. It gives None for other text."""
 
 import math
 import threading
 from typing import Any
 
 import numpy as np
+import orjson
+from numpy.typing import NDArray
 
 try:
     import simdjson
@@ -17,23 +19,25 @@ _NUMBER_BYTES = b"0123456789+-.eE \t\r\n"
 _NULL = b"-7e307"
 
 
-class _Own(threading.local):
+class _ThreadParser(threading.local):
     """A parser keeps its buffers, and serves one thread."""
 
     def __init__(self) -> None:
         self.parse = simdjson.Parser().parse if _AVAILABLE else None
 
 
-_PARSER = _Own()
+_PARSER = _ThreadParser()
 
 
 def numbers(text: bytes) -> tuple[memoryview, tuple[int, ...]] | None:
-    """The values and the shape of an evenly nested array of numbers."""
-    if (parse := _PARSER.parse) is None or text[:1] == b"\xef":  # simdjson would skip a byte order mark
+    """The float64 values and the shape of an evenly nested array of numbers."""
+    parse = _PARSER.parse
+    if parse is None or text[:1] == b"\xef":  # simdjson would skip a byte order mark
         return None
     try:
         array: Any = parse(text)
-        values = memoryview(array.as_buffer(of_type="d")).cast("B")  # flattens any nesting, so proves no shape
+        # as_buffer flattens any nesting, so the shape has to be proved apart.
+        values = memoryview(array.as_buffer(of_type="d")).cast("B")
         shape = _shape(array, text, len(values) // 8) if values else None
     except (ValueError, TypeError, RuntimeError, AttributeError):
         return None
@@ -44,25 +48,42 @@ def numbers_or_gaps(text: bytes) -> tuple[memoryview, tuple[int, ...]] | None:
     """Like `numbers`, with NaN for each null."""
     if text.find(b"n") < 0:
         return numbers(text)
-    marked = text.replace(b"null", _NULL)  # a sign and a full exponent, so it joins no neighbour into a number
-    if not (found := numbers(marked)):
+    # The stand-in has a sign and a full exponent, so it joins no neighbour into a number.
+    marked = text.replace(b"null", _NULL)
+    found = numbers(marked)
+    if not found:
         return None
     values = np.frombuffer(found[0])
     gaps = values == float(_NULL)
-    if np.count_nonzero(gaps) * (len(_NULL) - 4) != len(marked) - len(text):  # the text has that number too
+    nulls = (len(marked) - len(text)) // (len(_NULL) - len(b"null"))
+    if np.count_nonzero(gaps) != nulls:  # the text has that number too
         return None
     return np.where(gaps, np.nan, values).data.cast("B"), found[1]
 
 
+def as_floats(array: NDArray[np.float32]) -> Any:
+    """Nested lists of the numbers that JSON replies show: a float32 0.1 is 0.1, not 0.100000001.
+
+    NumPy's own way to the shortest digits is several times slower than orjson's.
+    """
+    digits = orjson.dumps(np.ascontiguousarray(array), option=orjson.OPT_SERIALIZE_NUMPY)
+    return orjson.loads(digits)
+
+
 def _shape(array: Any, text: bytes, count: int) -> tuple[int, ...] | None:
-    brackets = text.count(b"[") if len(text) < 4096 else np.count_nonzero(np.frombuffer(text, np.uint8) == ord("["))
+    if len(text) < 4096:
+        brackets = text.count(b"[")
+    else:
+        brackets = int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("[")))
     if brackets == 1:
         return (count,)
-    if brackets == (rows := len(array)) + 1:  # `len` raises on a number, so each row has one bracket: its own
-        return (rows, count // rows) if rows == 1 or set(map(len, array)) == {count / rows} else None
+    rows = len(array)
+    if brackets == rows + 1:  # `len` raises on a number, so each row has one bracket: its own
+        is_even = rows == 1 or set(map(len, array)) == {count / rows}
+        return (rows, count // rows) if is_even else None
     shape: list[int] = []
-    while isinstance(array, simdjson.Array) and len(shape) < 5 and (length := len(array)):
-        shape.append(length)
+    while isinstance(array, simdjson.Array) and len(shape) < 5 and len(array):
+        shape.append(len(array))
         array = array[0]
     even = math.prod(shape) == count and text.translate(None, _NUMBER_BYTES) == _skeleton(shape)
     return tuple(shape) if even else None

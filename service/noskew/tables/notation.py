@@ -1,115 +1,111 @@
-"""Numbers and gaps as people and spreadsheets write them."""
+"""Numbers, missing values and truth values in one cell, as people and spreadsheets write them."""
 
 import re
-from collections import Counter
-from collections.abc import Iterable, Sequence
-from itertools import islice
-from typing import Literal
+import unicodedata
+from typing import Literal, NamedTuple
 
 Mark = Literal[".", ","]
+MARKS: tuple[Mark, Mark] = (".", ",")
 
 PLAIN_NUMBER = re.compile(r"[+-]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][+-]?[0-9]++)?")
+
 # "None" is not among these: it is a usual category.
-_GAPS = {"", "?", "na", "n/a", "#n/a", "nan", "<na>", "null", "\\n"}
-_CURRENCY = re.compile(r"^([+-]?)[$€£¥₹]\s*|\s*[$€£¥₹]$")
-_EITHER = re.compile(r"[+-]?[1-9][0-9]{0,2}([.,])[0-9]{3}")
-_WRITTEN = {
+_MISSING = {"", "?", "na", "n/a", "#n/a", "nan", "<na>", "null", "\\n"}
+# Among numbers these are missing values too. Among text, a dash may be a category.
+_PLACEHOLDERS = {
+    *("-", "--", "---", "–", "—", "−", ".", "..", "...", "…", "n.a.", "n.a"),
+    *("#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!", "#calc!"),
+    *("#nv", "#wert!", "#bezug!", "#zahl!", "#valeur!", "#n/d", "#¡div/0!", "#¡valor!"),
+}
+_TRUTH_VALUES = {
+    **dict.fromkeys(("true", "yes", "t", "y", "1"), True),
+    **dict.fromkeys(("false", "no", "f", "n", "0"), False),
+}
+
+_CURRENCY = re.compile("[$€£¥₹]")
+_AROUND_DIGITS = re.compile(
+    r"(?P<sign>[+-]?)(?:[$€£¥₹]\s*(?P<late_sign>[+-]?))?"
+    r"(?P<digits>[0-9.,][0-9.,'’ eE+-]*?)\s*(?P<unit>[%$€£¥₹]?)"
+)
+_DIGITS = {
     mark: re.compile(
-        rf"[+-]?(?:[1-9][0-9]{{0,2}}(?:[{group}\s'’][0-9]{{2,3}})*[{group}\s'’][0-9]{{3}}|[0-9]*+)"
+        rf"(?:[1-9][0-9]{{0,2}}(?:[{group} '’][0-9]{{2,3}})*[{group} '’][0-9]{{3}}|[0-9]*+)"
         rf"(?:[{mark}][0-9]++)?(?<=[0-9])(?:[eE][+-]?[0-9]++)?"
     )
     for mark, group in (".,", ",.")
 }
-_GROUPING = re.compile(r"[.,\s'’]")
-_LONGEST = 60
+_GROUP_MARKS = re.compile("[., '’]")
+_LONGEST_NUMBER = 60
+
+
+class WrittenNumber(NamedTuple):
+    """A number before its decimal mark is known. `1,234` has two values, and `1,5` has one."""
+
+    values: dict[Mark, float]  # by each decimal mark under which the cell is a number
+    unit: str  # "%", a currency sign, or nothing
+    has_groups: bool  # it has more than one point or comma, as 1,234.5 has
+
+    @property
+    def is_ambiguous(self) -> bool:
+        return len(set(self.values.values())) == 2
 
 
 def is_gap(cell: str) -> bool:
-    return cell.strip().lower() in _GAPS
+    """Whether the cell marks a missing value in any column."""
+    return cell.strip().lower() in _MISSING
 
 
-def _bare(cell: str) -> str:
-    text = cell.strip().replace("−", "-")
-    if text[:1] == "(" and text[-1:] == ")":
-        text = "-" + text[1:-1]
-    return _CURRENCY.sub(r"\1", text)
+def is_placeholder(cell: str) -> bool:
+    """Whether the cell marks a missing value in a column of numbers only."""
+    return cell.strip().lower() in _PLACEHOLDERS
 
 
-def is_ambiguous(cell: str) -> bool:
-    """Is it like 1,234 or 1.234, which are a thousand times apart in different countries?"""
-    return len(cell) <= _LONGEST and _EITHER.fullmatch(_bare(cell).rstrip("% ")) is not None
+def truth_value(text: str) -> bool | None:
+    return _TRUTH_VALUES.get(text.strip().lower())
 
 
-def _votes(cells: Iterable[str]) -> Counter[str]:
-    """The decimal marks of the first few cells that can be read in only one way."""
-    marked = (_bare(cell).rstrip("% ") for cell in cells if ("." in cell or "," in cell) and len(cell) <= _LONGEST)
-    fitting = ([mark for mark, pattern in _WRITTEN.items() if pattern.fullmatch(text)] for text in marked)
-    return Counter(islice((fits[0] for fits in islice(fitting, 1000) if len(fits) == 1), 15))
+def spelling(text: str) -> str:
+    """A category without the differences that cannot be seen. Its letter case is kept."""
+    return " ".join(unicodedata.normalize("NFC", text).split())
 
 
-class DecimalMarks:
-    """Learns how one file writes its numbers."""
-
-    def __init__(self, delimiter: str) -> None:
-        self._delimiter = delimiter
-        self._seen: Counter[str] = Counter()
-
-    @property
-    def only(self) -> Mark | None:
-        """The mark that all of the file has used so far. Without semicolons, that is a point until shown otherwise."""
-        if self._seen[","]:
-            return None if self._seen["."] else ","
-        return "." if self._seen["."] or self._delimiter != ";" else None
-
-    def saw_points(self) -> None:
-        self._seen["."] += 1
-
-    def of(self, columns: Sequence[Sequence[str]]) -> list[Mark | None]:
-        """Each column's mark, by its own numbers or else the rest of the file's. None where nothing tells."""
-        votes = [_votes(column) for column in columns]
-        self._seen = sum(votes, self._seen)
-
-        def decide(column: Sequence[str], own: Counter[str]) -> Mark | None:
-            if evidence := own or self._seen:
-                return "," if evidence[","] > evidence["."] else "."
-            return None if any("," in cell and is_ambiguous(cell) for cell in column) else self.only
-
-        return [decide(column, own) for column, own in zip(columns, votes, strict=True)]
-
-
-def read_number(cell: str, mark: Mark | None) -> float | str | None:
-    """The number in a cell, None for a gap, or the cell itself if it holds no certain number."""
-    if is_gap(cell):
+def parse_number(cell: str) -> WrittenNumber | None:
+    text = cell.strip()
+    if len(text) > _LONGEST_NUMBER:
         return None
-    if len(cell) > _LONGEST:
-        return cell
-    text = _bare(cell)
-    divisor = 100 if text.endswith("%") else 1
-    text = text.removesuffix("%").rstrip()
-    if mark is None and _EITHER.fullmatch(text):
-        return cell
-    for each in (",", ".") if mark == "," else (".", ","):
-        if _WRITTEN[each].fullmatch(text):
-            whole, _, fraction = text.partition(each)
-            return float(_GROUPING.sub("", whole) + (f".{fraction}" if fraction else "")) / divisor
-    return float(text) if PLAIN_NUMBER.fullmatch(text) else cell
+    if not text.isascii():
+        text = "".join(map(_plain_character, text))
+    if text.startswith("(") and text.endswith(")"):
+        text = "-" + text[1:-1]
+    parts = _AROUND_DIGITS.fullmatch(text)
+    if not parts or (parts["sign"] and parts["late_sign"]):
+        return None
+    digits = parts["digits"]
+    sign = parts["sign"] or parts["late_sign"] or ""
+    divisor = 100 if parts["unit"] == "%" else 1
+    values: dict[Mark, float] = {}
+    for mark in MARKS:
+        if _DIGITS[mark].fullmatch(digits):
+            whole, found_mark, fraction = digits.partition(mark)
+            plain = sign + _GROUP_MARKS.sub("", whole) + ("." + fraction if found_mark else "")
+            values[mark] = float(plain) / divisor
+    if not values and PLAIN_NUMBER.fullmatch(sign + digits) and digits[0] != ",":  # such as "12."
+        values = dict.fromkeys(MARKS, float(sign + digits) / divisor)
+    if not values:
+        return None
+    currency = _CURRENCY.search(text)
+    unit = parts["unit"] or (currency[0] if currency else "")
+    return WrittenNumber(values, unit, digits.count(".") + digits.count(",") > 1)
 
 
-def read_numbers(cells: Sequence[str], mark: Mark | None) -> list[float | str | None]:
-    """`read_number` of each cell, quickly where all are plain or empty."""
-    text = "\n".join(cells)
-    if not text.translate(str.maketrans("", "", f"0123456789+-eE\n{mark or ''}")) and (
-        len(plain := text.replace(",", ".").split("\n")) == len(cells)
-    ):
-        try:
-            return [float(cell) if cell else None for cell in plain]
-        except ValueError:
-            pass
-    known = {cell: read_number(cell, mark) for cell in set(cells)}
-    return [known[cell] for cell in cells]
+def _plain_character(character: str) -> str:
+    """Typeset minus signs, no-break spaces and full-width forms become ASCII; `²` stays."""
+    if character == "−":
+        return "-"
+    if character.isspace() or unicodedata.east_asian_width(character) == "F":
+        return unicodedata.normalize("NFKC", character)
+    return character
 
 
-def why_not_a_number(cell: str) -> str:
-    if is_ambiguous(cell):
-        return "is ambiguous: nothing shows whether its mark is a decimal or a thousands separator"
-    return "is not a number"
+def is_number(cell: object) -> bool:
+    return parse_number(cell) is not None if isinstance(cell, str) else True

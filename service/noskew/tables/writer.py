@@ -3,13 +3,15 @@
 import re
 from collections.abc import Sequence
 
+from noskew.tables.table import Block, Cell, NumberBlock
+
 _NUMBER = r"(?:[0-9]|[.,][0-9])[0-9.,]*+(?:[eE][+-]?[0-9]++)?%? *+"
 _FORMULA = re.compile(rf"[\t\r]|\s*+(?:[=@]|[+-](?!{_NUMBER}\Z))")
 _QUOTED = re.compile(r'[",\r\n]')
 # In whole lines: a sign that starts a cell, and is not followed by a number that ends it.
+_NUMBER_TO_END = r"\.?[0-9][0-9.]*+(?:[eE][+-]?[0-9]++)?(?:[,\r\n]|\Z)"
 _SIGNED_TEXT = {
-    sign: re.compile(rf'\{sign}(?<![^\s,"]\{sign})(?!\.?[0-9][0-9.]*+(?:[eE][+-]?[0-9]++)?(?:[,\r\n]|\Z))')
-    for sign in "+-"
+    sign: re.compile(rf'\{sign}(?<![^\s,"]\{sign})(?!{_NUMBER_TO_END})') for sign in "+-"
 }
 _QUOTED_SIGN = re.compile(r'"\s*+[+-]')
 
@@ -20,15 +22,38 @@ def cell(text: str) -> str:
     return '"' + text.replace('"', '""') + '"' if _QUOTED.search(text) else text
 
 
-def line(cells: Sequence[str]) -> str:
-    joined = ",".join(cells)
-    if joined.count(",") == len(cells) - 1 and '"' not in joined and "\n" not in joined and is_harmless(joined):
-        return joined if "\r" not in joined else ",".join(map(cell, cells))
-    return ",".join(map(cell, cells))
+def lines(block: Block | NumberBlock) -> list[str]:
+    """A block's rows, without line ends. The file's own lines are kept where that is safe."""
+    if isinstance(block, NumberBlock):
+        return _number_lines(block)
+    if block.lines is not None:
+        text = "\n".join(block.lines)
+        is_padded = " " in text and (", " in text or "\n " in text or text.startswith(" "))
+        if not is_padded and _has_no_formula(text):
+            return block.lines
+    return list(map(",".join, zip(*map(_column, block.columns), strict=True)))
 
 
-def is_harmless(text: str) -> bool:
-    """Whether comma-separated lines are sure to hold no formula, and so may be copied as they are."""
+def _number_lines(block: NumberBlock) -> list[str]:
+    if block.separator == ",":
+        return block.lines
+    quote = '"' if any("," in line for line in block.lines) else ""  # for decimal commas
+    text = f"{quote}\n{quote}".join(block.lines).replace(block.separator, f"{quote},{quote}")
+    return f"{quote}{text}{quote}".split("\n")
+
+
+def _column(cells: Sequence[Cell]) -> list[str]:
+    texts = list(map(str, cells))
+    joined = ",".join(texts)
+    needs_quotes = joined.count(",") >= len(texts) or any(each in joined for each in '"\r\n')
+    if not needs_quotes and _has_no_formula(joined):
+        return texts
+    written = {text: cell(text) for text in set(texts)}
+    return list(map(written.__getitem__, texts))
+
+
+def _has_no_formula(text: str) -> bool:
+    """Whether comma-separated text is sure to hold none."""
     if "=" in text or "@" in text or "\t" in text:
         return False
     if '"' in text and _QUOTED_SIGN.search(text):

@@ -36,5 +36,8 @@ class Job:
 
 
 def file_sha256(path: Path) -> str:
+    if path.is_dir():  # of Parquet parts
+        parts = "".join(file_sha256(part) for part in sorted(path.rglob("*")) if part.is_file())
+        return hashlib.sha256(parts.encode()).hexdigest()
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

@@ -36,7 +36,9 @@ class Records:
         self._layouts = [] if any(cells.is_text for cells in self.cells) else schema.layouts
         self._exact = {name: at for at, name in enumerate(self.names)}
         keys = Counter(map(name_key, self.names))  # fields such as t and T must be spelled exactly
-        self._keys = {name_key(name): at for at, name in enumerate(self.names) if keys[name_key(name)] == 1}
+        self._keys = {
+            name_key(name): at for at, name in enumerate(self.names) if keys[name_key(name)] == 1
+        }
         self._unused = {schema.target, *schema.ignored} - set(self.names)
         self._unused_keys = set(map(name_key, self._unused))
 
@@ -44,7 +46,9 @@ class Records:
         """Whether numbers nested like this are a row of a batch as they stand."""
         return layout in self._layouts
 
-    def match(self, given: Sequence[object], extras: bool) -> tuple[list[int | None], list[Finding]]:
+    def match(
+        self, given: Sequence[object], extras: bool
+    ) -> tuple[list[int | None], list[Finding]]:
         """Where each feature stands among the given names, and what is wrong with those."""
         places: list[int | None] = [None] * len(self.names)
         faults, unknown = [], []
@@ -66,10 +70,23 @@ class Records:
             meant = likely[near[0]] if near else None
             guesses[meant] = f" (did you mean it by {shown(name)}?)"
             if not extras:
-                hint = f"did you mean {shown(meant)}?" if meant else f"the fields are {listing(self.names)}"
-                faults.append(Finding((), shown(name)[1:-1], "unknown_field", f"is not a field; {hint}"))
+                hint = (
+                    f"did you mean {shown(meant)}?"
+                    if meant
+                    else f"the fields are {listing(self.names)}"
+                )
+                faults.append(
+                    Finding((), shown(name)[1:-1], "unknown_field", f"is not a field; {hint}")
+                )
         for name in missing:
-            faults.append(Finding((), name, "missing_field", "is missing" + (guesses.get(name, "") if extras else "")))
+            faults.append(
+                Finding(
+                    (),
+                    name,
+                    "missing_field",
+                    "is missing" + (guesses.get(name, "") if extras else ""),
+                )
+            )
         return places, faults
 
     def locate(self, given: Sequence[object], extras: bool = True) -> list[int]:
@@ -136,7 +153,9 @@ class Records:
         if length is None:
             message = f"a record is an object, or a list of {wanted}; one list of values is sent as [[...]]"
             return Finding(rows, None, "not_a_record", message)
-        return Finding(rows, None, "wrong_length", f"has {length} values, and the model takes {wanted}")
+        return Finding(
+            rows, None, "wrong_length", f"has {length} values, and the model takes {wanted}"
+        )
 
 
 class ImageRecords(Records):
@@ -146,7 +165,9 @@ class ImageRecords(Records):
         return self.records(columns[0])
 
     def locate(self, given: Sequence[object], extras: bool = True) -> list[int]:
-        return super().locate(["pixels" if name_key(str(name)) == "image" else name for name in given], extras)
+        return super().locate(
+            ["pixels" if name_key(str(name)) == "image" else name for name in given], extras
+        )
 
     def records(self, records: Sequence[Any]) -> Batch:
         batch = Batch(np.zeros((len(records), self.schema.width)))

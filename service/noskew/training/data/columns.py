@@ -1,161 +1,192 @@
-"""Works out what one column of a user's table is: numbers, categories, or nothing to learn from."""
+"""One column of a user's table, read as numbers or as categories."""
 
 import re
 from collections import Counter
-from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from noskew.errors import NoskewError, shown
+from noskew.errors import listing, shown
 from noskew.preprocessing.columns.rules import LARGEST
-from noskew.schema import category_key
 from noskew.tables import notation
-from noskew.training.data.sources import Column, Source
+from noskew.tables.number_format import AMBIGUOUS, NOT_A_NUMBER
+from noskew.training.data.levels import RARE, level_text, missing_texts, usual_spellings
+from noskew.training.data.sources import Source
 
-RARE = 10  # a level with fewer rows shares the "other" bucket
-_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_DATE = re.compile(
-    r"\s*(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](?:\d{4}|\d\d)|\d{4}-\d\d|\d\d?:\d\d(?::\d\d)?"
-    r"|(?:\w+, )?(?:\d\d?[ -]MONTH,?[ -]|MONTH \d\d?,? )\d{2,4})(?:[ T,].*)?".replace("MONTH", _MONTH),
-    re.IGNORECASE,
-)
-_IDENTIFIER = re.compile(
-    r"(?i:(?:^|[\s_.-])(?:id|uuid|guid|key|no|nr)\.?$|^id[\s_.-]|^unnamed|^(?:#|index|idx)$)|[a-z]I[dD]$"
-)
-_WHOLE = re.compile(r"(-?(?:0|[1-9]\d*))\.0*")
 _PADDED = re.compile(r"\s*0\d+\s*")
-
-Kind = Literal["number", "category", "unused"]
-
-
-@dataclass(frozen=True)
-class Verdict:
-    kind: Kind
-    reason: str = ""
+_NAMES_A_CODE = re.compile(r"zip|post|plz|code|fips|(?:^|[\s_.-])(?:id|no|nr|cp|cep)\b", re.I)
+_STRAYS_LISTED = 3
 
 
-class Reading:
-    """One column, over the rows that have a target."""
+class Column:
+    """Over some of the rows. A stray is a cell that is neither a number nor a missing value."""
 
-    def __init__(self, column: Column, source: Source, rows: np.ndarray) -> None:
-        self.name, self._unit, self._lines = column.name, source.unit, source.lines[rows]
-        self._cells, self._codes, self._parsed = column.cells, column.codes[rows], column.numbers()
+    def __init__(self, source: Source, place: int, rows: NDArray[np.intp]) -> None:
+        self._source = column = source.columns[place]
+        self.name = column.name
+        self.number_note = column.number_format.note
+        self._unit, self._positions = source.unit, source.positions[rows]
+        self._cells, self._codes = column.cells, column.codes[rows]
+        # These arrays have one entry for each distinct cell.
         self._counts = np.bincount(self._codes, minlength=len(self._cells))
-        self._values = np.array([x if isinstance(x, float) else np.nan for x in self._parsed])
-        self._words = np.array([isinstance(x, str) or (x is not None and abs(x) > LARGEST) for x in self._parsed])
-        self._words &= self._counts > 0
-        self._values[self._words] = np.nan
-        self._numeric = ~np.isnan(self._values) & (self._counts > 0)
-        self.filled = int(self._counts[self._words | self._numeric].sum())
+        is_present = self._counts > 0
+        is_refused = np.array([cell in column.refusals for cell in self._cells], np.bool_)
+        self._is_stray = is_present & (is_refused | (np.abs(column.numbers) > LARGEST))
+        self._values = np.where(self._is_stray, np.nan, column.numbers)
+        self._is_number = is_present & ~np.isnan(self._values)
+        self._is_empty = is_present & ~self._is_number & ~self._is_stray
+        self.filled = int(self._counts[self._is_stray | self._is_number].sum())
+
+    def _cells_where(self, mask: NDArray[np.bool_]) -> list[str]:
+        return [str(self._cells[at]).strip() for at in np.flatnonzero(mask)]
+
+    def _reason(self, at: int | np.integer) -> str:
+        return self._source.refusals.get(self._cells[at], "is too large")
 
     @cached_property
-    def is_padded(self) -> bool:
-        """Does it hold codes such as 007?"""
-        texts = (cell for cell in self._cells if isinstance(cell, str) and cell[:1] in "0 ")
-        return any(map(_PADDED.fullmatch, texts))
+    def _is_word(self) -> NDArray[np.bool_]:
+        """The strays that are no number in any notation."""
+        is_word = self._is_stray.copy()
+        is_word[is_word] = [self._reason(at) == NOT_A_NUMBER for at in np.flatnonzero(is_word)]
+        return is_word
+
+    @cached_property
+    def words(self) -> list[str]:
+        return self._cells_where(self._is_word)
 
     @property
-    def is_numeric(self) -> bool:
-        return not self._words.any() and not self.is_padded
+    def word_rows(self) -> int:
+        return int(self._counts[self._is_word].sum())
 
     @property
-    def has_codes(self) -> bool:
-        """Would reading its categories as numbers alter or merge some, as with 1.1 and 1.10?"""
-        numbers = self._values[self._numeric]
-        return bool((np.abs(numbers) >= 2**53).any()) or len(set(numbers)) < len(set(self._levels[self._numeric]))
-
-    @property
-    def is_nearly_numeric(self) -> bool:
-        """Numbers, but for stray words. A word that fills many rows beside a few numbers is a level, as in 1, 2, 3+."""
-        strays, numbers = self._counts[self._words], self._counts[self._numeric]
-        if any(notation.is_ambiguous(str(self._cells[at])) for at in np.flatnonzero(self._words)[:50]):
-            return True
-        if self.is_padded or (len(numbers) <= 12 and strays.min(initial=RARE) >= RARE):
-            return False
-        return bool(strays.sum() <= 0.1 * self.filled or (len(strays) <= 3 and len(numbers) > 12))
-
-    def strays(self) -> str:
-        """Names the first cell that is no number, with its line."""
-        rows = np.flatnonzero(self._words[self._codes])
-        cell = self._cells[self._codes[rows[0]]]
-        why = (
-            "is too large"
-            if isinstance(self._parsed[self._codes[rows[0]]], float)
-            else notation.why_not_a_number(str(cell))
-        )
-        more = f" (and {len(rows) - 1} more such cells)" if len(rows) > 1 else ""
-        return f"{self._unit} {self._lines[rows[0]]}: {shown(cell)} in column {shown(self.name)} {why}{more}"
+    def placeholders(self) -> list[str]:
+        """Cells such as `-` and `#DIV/0!`, which among numbers are missing values."""
+        return list(filter(notation.is_placeholder, self._cells_where(self._is_empty)))
 
     @property
     def has_strays(self) -> bool:
-        return bool(self._words.any())
+        return bool(self._is_stray.any())
+
+    @property
+    def stray_cells(self) -> list[str]:
+        return self._cells_where(self._is_stray)
+
+    @cached_property
+    def is_ambiguous(self) -> bool:
+        """Whether some cell, such as 1,234, needs --decimal."""
+        return any(self._reason(at).startswith(AMBIGUOUS) for at in np.flatnonzero(self._is_stray))
+
+    @cached_property
+    def _padded_width(self) -> int:
+        """The length of the longest cell with a leading zero, such as 007."""
+        texts = (cell for cell in self._cells if isinstance(cell, str) and cell[:1] in "0 ")
+        return max((len(text.strip()) for text in texts if _PADDED.fullmatch(text)), default=0)
+
+    @property
+    def has_padded_codes(self) -> bool:
+        """Postcodes and a few codes such as 01, 02, 03 are no numbers. Ages from 05 to 89 are."""
+        if not self._padded_width:
+            return False
+        if self._padded_width > 3 or _NAMES_A_CODE.search(self.name):
+            return True
+        return bool(self._is_number.sum() < (8 if self._padded_width == 2 else 30))
+
+    @property
+    def has_long_codes(self) -> bool:
+        """Whether it has whole numbers that a float would round."""
+        is_long = self._is_number & (np.abs(self._values) >= 2**53)
+        return any(cell.lstrip("-").isdigit() for cell in self._cells_where(is_long))
+
+    @property
+    def is_numeric(self) -> bool:
+        return not self.has_strays and not self.has_padded_codes
+
+    @property
+    def has_codes(self) -> bool:
+        """Whether its categories would be altered or merged as numbers, as 1.1 and 1.10 would."""
+        if self._padded_width or self.has_long_codes:
+            return True
+        return len(set(self._values[self._is_number])) < len(set(self._levels[self._is_number]))
+
+    @property
+    def is_nearly_numeric(self) -> bool:
+        """Numbers but for strays. A common word beside a few numbers is a level, as in 1, 2, 3+."""
+        word_counts = self._counts[self._is_word]
+        numbers = int(self._is_number.sum() + self._is_stray.sum()) - len(word_counts)
+        if not numbers or self.has_padded_codes or self._is_boolean:
+            return False
+        if numbers <= 12 and len(word_counts) and word_counts.min() >= RARE:
+            return False
+        return self.word_rows <= 0.1 * self.filled or (len(word_counts) <= 3 and numbers > 12)
+
+    @property
+    def _is_boolean(self) -> bool:
+        cells = self._cells_where(self._is_stray | self._is_number)
+        return all(notation.truth_value(level_text(cell)) is not None for cell in cells)
+
+    def stray_rows(self) -> NDArray[np.bool_]:
+        return self._is_stray[self._codes]
+
+    def repeated_word_rows(self) -> NDArray[np.bool_]:
+        """The rows with a word that stands for a number more than once, as `On request` may."""
+        is_repeated = self._is_word & (self._counts > 1)
+        cells = self._cells_where(is_repeated)
+        is_repeated[is_repeated] = [not any(map(str.isdigit, cell)) for cell in cells]
+        return is_repeated[self._codes]
+
+    def strays(self) -> str:
+        """Names the first few strays of each kind, with their lines."""
+        rows = np.flatnonzero(self.stray_rows())
+        _, firsts = np.unique(self._codes[rows], return_index=True)
+        by_reason: dict[str, list[int]] = {}
+        for row in rows[np.sort(firsts)].tolist():
+            by_reason.setdefault(self._reason(self._codes[row]), []).append(row)
+        parts = []
+        for reason, (first, *others) in by_reason.items():
+            count = int(self._counts[self._codes[[first, *others]]].sum())
+            examples = "".join(f"; {self._cell_at(row)}" for row in others[: _STRAYS_LISTED - 1])
+            more = f" ({count:,} such cells{examples})" if count > 1 else ""
+            parts.append(f"{self._cell_at(first)} in column {shown(self.name)} {reason}{more}")
+        return "; ".join(parts)
+
+    def _cell_at(self, row: int) -> str:
+        cell = str(self._cells[self._codes[row]]).strip()
+        return f"{self._unit} {self._positions[row]}: {shown(cell)}"
 
     def numbers(self) -> pd.Series:
-        return pd.Series(self._values[self._codes] + 0.0, name=self.name)
+        """Strays and missing values are NaN."""
+        return pd.Series(self._values[self._codes] + 0.0, name=self.name)  # -0.0 becomes 0.0
 
     def categories(self, as_text: bool = False) -> pd.Series:
-        """Numbers if all cells are, or else text in each level's commonest spelling. Gaps are NaN."""
+        """Numbers if all cells are, or else each level's usual spelling. Missing values are NaN."""
         if self.is_numeric and not as_text:
             return self.numbers()
         return pd.Series(self._levels[self._codes], name=self.name, dtype=object)
 
+    def merges(self) -> str | None:
+        """Says which spellings were taken for another."""
+        merged = [(text, level) for text, level in self._spellings.items() if text != level]
+        if not merged:
+            return None
+        texts, levels = zip(*merged, strict=True)
+        return f"{listing(texts, 5)} merged into {listing(dict.fromkeys(levels), 5)}"
+
     @cached_property
-    def _levels(self) -> np.ndarray:
-        spellings: dict[str, Counter[str]] = {}
-        keys = []
-        for cell, parsed, count in zip(self._cells, self._parsed, self._counts.tolist(), strict=True):
-            text = cell.strip() if isinstance(cell, str) else repr(cell)
-            text = whole[1] if (whole := _WHOLE.fullmatch(text)) else text
-            keys.append(None if parsed is None else category_key(text))
-            spellings.setdefault(category_key(text), Counter())[text] += count
-        usual = {key: counted.most_common(1)[0][0] for key, counted in spellings.items()}
-        return np.array([np.nan if key is None else usual[key] for key in keys], object)
+    def _texts(self) -> list[str]:
+        return list(map(level_text, self._cells))
 
-    def judge(self, distinct_rows: int) -> Verdict:
-        if not self.filled:
-            return Verdict("unused", "it is empty")
-        if not self.name:
-            return Verdict("unused", "it has no name, like a row number")
-        words = [str(self._cells[at]) for at in np.flatnonzero(self._words)[:200]]
-        if (
-            self._counts[self._words].sum() > self.filled / 2
-            and np.mean([bool(_DATE.fullmatch(x[:80])) for x in words]) > 0.8
-        ):
-            return Verdict("unused", "it holds dates or times")
-        values = self.categories()
-        counts = values.value_counts()
-        if len(counts) == 1 and self.filled == len(values):
-            return Verdict("unused", "it is constant")
-        unique = len(counts) / min(distinct_rows, self.filled)
-        named = bool(_IDENTIFIER.search(self.name)) and self.name.lower() != "no"
-        if self.is_numeric:
-            return self._judge_numbers(counts.index.to_numpy(), unique, named)
-        if named and unique > 0.5:
-            return Verdict("unused", "it is an identifier")
-        if self.is_nearly_numeric and self.has_strays:
-            raise NoskewError(
-                f"{self.strays()}, and the rest of the column is numbers. Mend the file, or pass --numeric "
-                f"{shown(self.name)} to count such cells as gaps, --categorical to read it all as categories, or --drop"
-            )
-        if len(counts) > 30 and words and np.mean([len(word.split()) for word in words]) > 5:
-            return Verdict("unused", "it is free text")
-        if (len(counts) > 20 and unique > 0.5) or counts.max() < RARE:
-            return Verdict(
-                "unused",
-                f"it has {len(counts):,} different values in {self.filled:,} rows, like an identifier or free text",
-            )
-        return Verdict("category", "it has codes with leading zeros" if self.is_padded else "it holds text")
+    @cached_property
+    def _spellings(self) -> dict[str, str]:
+        counts: Counter[str] = Counter()
+        for text, count in zip(self._texts, self._counts.tolist(), strict=True):
+            if count:
+                counts[text] += count
+        for text in missing_texts(counts):
+            del counts[text]
+        return usual_spellings(counts)
 
-    @staticmethod
-    def _judge_numbers(distinct: np.ndarray, unique: float, named: bool) -> Verdict:
-        if len(distinct) < 2 or (distinct != distinct.round()).any():
-            return Verdict("number")
-        are_years = distinct.min() >= 1700 and distinct.max() <= 2100
-        counted = np.ptp(distinct) < 1.2 * len(distinct) and not are_years
-        long = distinct.min() >= 1e8 and len(str(int(distinct.min()))) == len(str(int(distinct.max())))
-        if (named and unique > 0.9) or (unique > 0.99 and (counted or long)):
-            return Verdict("unused", "it is an identifier or a row number")
-        return Verdict("number")
+    @cached_property
+    def _levels(self) -> NDArray[np.object_]:
+        return np.array([self._spellings.get(text, np.nan) for text in self._texts], object)

@@ -15,6 +15,7 @@ from noskew.artifact.manifest import Manifest
 from noskew.errors import InvalidInput, NoskewError, shown
 from noskew.progress import say
 from noskew.schema import Feature, Image, Input, Interval, Label, PixelScaling
+from noskew.tables.options import ReadOptions
 from noskew.training import evaluation, report, statistics
 from noskew.training.data.dataset import plain
 from noskew.training.draft import Draft
@@ -47,6 +48,7 @@ class ImportOptions:
     classes: list[str] | None
     check: str | None
     target: str | None
+    reading: ReadOptions
 
 
 def import_model(job: Job, options: ImportOptions) -> int:
@@ -86,7 +88,7 @@ def import_model(job: Job, options: ImportOptions) -> int:
         )
     say(f"parity: the served model equals the original on {len(rows)} made-up rows")
     if options.check:
-        page = _evaluate(draft, Path(options.check), options.target)
+        page = _evaluate(draft, Path(options.check), options)
     else:
         page = report.page(job.name, manifest)
     return draft.publish(job.models, page)
@@ -192,9 +194,9 @@ def _with_example(feature: Feature, column: pd.Series) -> Feature:
     return replace(feature, example=example)
 
 
-def _evaluate(draft: Draft, path: Path, target: str | None) -> str:
+def _evaluate(draft: Draft, path: Path, options: ImportOptions) -> str:
     """Score the rows of --check, add their statistics to the manifest, and return the report."""
-    data = labelled.read(path, draft.manifest, target)
+    data = labelled.read(path, draft.manifest, options.target, options.reading)
     try:
         answers = draft.check_parity(data.rows, float(data.truth.std()))
     except InvalidInput as error:

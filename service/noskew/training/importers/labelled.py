@@ -1,17 +1,27 @@
 """The rows of `noskew import --check`."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from noskew.artifact.manifest import Manifest
 from noskew.errors import NoskewError, listing, shown
+from noskew.predictor.table_input import expected_of
 from noskew.preprocessing.columns.cells import Cells
+from noskew.progress import say
 from noskew.schema import TEXTUAL, Feature, name_key
-from noskew.training.data import dataset, sources
-from noskew.training.data.columns import Reading
+from noskew.tables.options import Expected, ReadOptions
+from noskew.training.data import sources
+from noskew.training.data.columns import Column
+from noskew.training.data.dataset import only_numbers
+from noskew.training.data.levels import level_text
+from noskew.training.data.problems import Problems
+from noskew.training.data.sources import Source
+from noskew.training.data.target import labelled_rows
 from noskew.training.evaluation import Numbers
 
 _USUAL_TARGETS = ("target", "label", "y", "class")
@@ -25,72 +35,115 @@ class Labelled:
     others: list[str]
 
 
-def read(path: Path, manifest: Manifest, target: str | None) -> Labelled:
+def read(path: Path, manifest: Manifest, target: str | None, options: ReadOptions) -> Labelled:
     if manifest.image and path.suffix == ".npz":
         return _arrays(path, manifest)
-    fields = [] if manifest.image else [feature.name for feature in manifest.features]
-    source = sources.read(path, [*fields, target or "label"])
-    names = [column.name for column in source.columns]
-    places = [dataset.required(name, names) for name in fields]
-    left = [name for place, name in enumerate(names) if place not in places and name]
-    usual = [name for name in left if name_key(name) in _USUAL_TARGETS]
-    if not (target or len(left) == 1 or len(usual) == 1):
-        raise NoskewError(
-            f"say with --target which column of {path} holds the answers; beside the fields it has {listing(left)}"
-        )
-    place = dataset.required(target or (left if len(left) == 1 else usual)[0], names)
-    kept = dataset.labelled_rows(source, place)
-    if not len(kept):
-        raise NoskewError(f"the column {shown(names[place])} is empty")
+    known = expected_of(manifest)
+    expected = Expected([*known.names, target or "label"], known.categories)
+    source = sources.read(path, expected, options)
+    for note in source.notes:
+        say(note)
+    problems = Problems(source.misfits)
+    places = []
+    for name in known.names:
+        with problems.gathered():
+            places.append(sources.required(name, source.names))
+    if len(places) < len(known.names):
+        raise problems.error()
+    others = [at for at, name in enumerate(source.names) if at not in places and name]
+    place = sources.required(target or _target_among(others, source, path), source.names)
+    others = [at for at in others if at != place]
+    rows = _labelled_rows(source, place, manifest)
 
-    def column(at: int, text: bool) -> pd.Series:
-        reading = Reading(source.columns[at], source, kept)
-        if not text and reading.has_strays:
-            raise NoskewError(f"{path}: {reading.strays()}")
-        return reading.categories(as_text=True) if text else reading.numbers()
-
-    truth = _truth(column(place, bool(manifest.classes)).tolist(), manifest)
+    with problems.gathered():
+        if manifest.classes:
+            labels = source.columns[place]
+            truth = _truth([labels.cells[code] for code in labels.codes[rows]], manifest)
+        else:
+            truth = only_numbers(Column(source, place, rows)).to_numpy()
+    columns = []
+    for at, used in enumerate(others if manifest.image else places):
+        with problems.gathered():
+            feature = manifest.features[0 if manifest.image else at]
+            columns.append(_field(source, used, rows, feature))
+    problems.raise_any()
     if manifest.image:
-        pixels = [column(at, False) for at, name in enumerate(names) if at != place and name]
-        return Labelled(_pictures(np.column_stack(pixels), manifest), truth, names[place], [])
-    columns = {
-        x.name: _spelled(column(at, x.type in TEXTUAL), x) for x, at in zip(manifest.features, places, strict=True)
-    }
-    return Labelled(pd.DataFrame(columns), truth, names[place], [name for name in left if name != names[place]])
+        pixels = np.array(columns).T.reshape(len(rows), len(columns))
+        return Labelled(_pictures(pixels, manifest), truth, source.names[place], [])
+    frame = pd.DataFrame(dict(zip(known.names, columns, strict=True)))
+    return Labelled(frame, truth, source.names[place], [source.names[at] for at in others])
 
 
-def _spelled(column: pd.Series, feature: Feature) -> pd.Series:
-    """Categories in the encoder's own spelling."""
-    if feature.type not in TEXTUAL or not feature.categories:
-        return column
-    cells, known = Cells(feature), dict(enumerate(feature.categories))
-    return column.map(lambda cell: known.get(cells.position(cell), cell), na_action="ignore").astype(object)  # type: ignore[call-overload]
+def _target_among(places: list[int], source: Source, path: Path) -> str:
+    names = [source.names[at] for at in places]
+    usual = names if len(names) == 1 else [x for x in names if name_key(x) in _USUAL_TARGETS]
+    if len(usual) != 1:
+        raise NoskewError(
+            f"say with --target which column of {path} holds the answers; "
+            f"beside the fields it has {listing(names)}"
+        )
+    return usual[0]
+
+
+def _labelled_rows(source: Source, place: int, manifest: Manifest) -> NDArray[np.intp]:
+    column = source.columns[place]
+    if manifest.classes:
+        positions = _class_positions(column.cells, manifest)
+        rows = np.flatnonzero(~np.isnan(positions)[column.codes])
+    else:
+        rows = labelled_rows(source, place, "regression", drops_strays=False, note=say)
+    if not len(rows):
+        raise NoskewError(f"the column {shown(column.name)} is empty")
+    return rows
+
+
+def _field(source: Source, place: int, rows: NDArray[np.intp], feature: Feature) -> pd.Series:
+    """Numbers, or categories in the encoder's own spelling."""
+    if feature.type not in TEXTUAL:
+        return only_numbers(Column(source, place, rows))
+    column = source.columns[place]
+    positions, _ = Cells(feature).read(column.cells)
+    known: dict[float, object] = dict(enumerate(feature.categories or []))
+    levels = [
+        np.nan if np.isnan(position) else known.get(position, level_text(cell))
+        for cell, position in zip(column.cells, positions.tolist(), strict=True)
+    ]
+    return pd.Series(np.array(levels, object)[column.codes[rows]], dtype=object)
+
+
+def _class_positions(labels: Sequence[object], manifest: Manifest) -> NDArray[np.float64]:
+    return Cells(Feature("", "string", categories=list(manifest.classes))).read(labels)[0]
 
 
 def _truth(labels: list[object], manifest: Manifest) -> Numbers:
     if not manifest.classes:
         return np.array(labels, np.float64)
-    positions, _ = Cells(Feature("", "string", categories=list(manifest.classes))).read(labels)
-    if not (known := positions >= 0).all():
+    positions = _class_positions(labels, manifest)
+    is_known = positions >= 0
+    if not is_known.all():
         raise NoskewError(
-            f"the label {shown(labels[known.argmin()])} is not one of the classes, {listing(manifest.classes)}; "
-            "--classes names them in the order of the outputs"
+            f"the label {shown(labels[is_known.argmin()])} is not one of the classes, "
+            f"{listing(manifest.classes)}; --classes names them in the order of the outputs"
         )
     return positions.astype(np.int64)
 
 
 def _pictures(pixels: np.ndarray, manifest: Manifest) -> np.ndarray:
     if not manifest.image or pixels.size != len(pixels) * manifest.width:
-        raise NoskewError(f"each checked picture must have {manifest.width} values, not {pixels.size // len(pixels)}")
+        found = pixels.size // len(pixels)
+        raise NoskewError(f"each checked picture must have {manifest.width} values, not {found}")
     return pixels.reshape(len(pixels), *manifest.image.layouts[1])
 
 
 def _arrays(path: Path, manifest: Manifest) -> Labelled:
     try:
         with np.load(path) as arrays:
-            pixels, labels = (arrays[f"{key}_test" if f"{key}_test" in arrays else key] for key in "xy")
+            pixels = arrays["x_test" if "x_test" in arrays else "x"]
+            labels = arrays["y_test" if "y_test" in arrays else "y"]
     except (ValueError, KeyError):
         raise NoskewError(f"{path} must hold the arrays x and y, or x_test and y_test") from None
     if labels.size != len(pixels) or not len(pixels):
         raise NoskewError(f"{path} must hold one label for each picture")
-    return Labelled(_pictures(pixels, manifest), _truth(labels.ravel().tolist(), manifest), "label", [])
+    return Labelled(
+        _pictures(pixels, manifest), _truth(labels.ravel().tolist(), manifest), "label", []
+    )

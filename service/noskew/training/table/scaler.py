@@ -15,8 +15,8 @@ from noskew.errors import NoskewError, shown
 from noskew.progress import say
 from noskew.schema import Feature, Input, Label
 from noskew.training import statistics
-from noskew.training.data.columns import RARE
 from noskew.training.data.dataset import Dataset, in_order
+from noskew.training.data.levels import RARE
 from noskew.training.translate import MISSING_LEVEL, translate
 
 _MOST_LEVELS = 200  # of one column; the less common ones count as rare
@@ -68,6 +68,7 @@ def fit_scaler(
             nullable=nullable,
             fill=feature.fill if nullable else None,
             rare=rare_levels.get(feature.name, []),
+            missing_words=dataset.missing_words.get(feature.name, []),
         )
         features.append(statistics.with_statistics(feature, rows[feature.name]))
     return scaler, features, inputs

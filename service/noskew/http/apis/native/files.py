@@ -1,35 +1,74 @@
 """Files as a request's body, bare or in a multipart form, and CSV as its reply."""
 
-import io
-from collections import deque
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable, Iterator
+from itertools import islice
+from typing import Any
 
 from noskew.errors import InvalidInput
 from noskew.http.apis.endpoint import Endpoint, Payload
+from noskew.http.apis.native.schemas import PredictQuery
 from noskew.http.decoding import jsontext
+from noskew.http.decoding.body import LIGHT_BODY_BYTES
+from noskew.http.decoding.table_files import is_table_file, open_table_file
 from noskew.http.replies import Reply
-from noskew.predictor import sheets
+from noskew.predictor import table_output
+from noskew.predictor.table_input import InputBlock
 from noskew.preprocessing.batch import Batch
+from noskew.serving.threads import Result, in_thread
+from noskew.tables.options import ReadOptions, column_list
+from noskew.tables.reader import BINARY_SIGNATURES
 
-_CSV_TYPES = (b"text/csv", b"application/csv", b"text/tab-separated-values")
+_BLOCK_CHARACTERS = 1 << 17
 _CSV = (b"content-type", b"text/csv; charset=utf-8")
 
 
 class TableFile:
-    def __init__(self, endpoint: Endpoint, content: bytes) -> None:
-        sheet = sheets.Sheet(endpoint.predictor, io.BytesIO(content))
-        self.header, self._blocks = sheet.header, sheet.blocks(1 << 16)
-        self.lines: deque[str] = deque()
+    """A table file's batches. All but a light file of plain text is read in a thread."""
+
+    def __init__(self, endpoint: Endpoint, payload: Payload, content: bytes) -> None:
+        self._predictor, self._content = endpoint.predictor, content
+        is_packed = content.startswith(BINARY_SIGNATURES)
+        self._is_light = len(content) <= LIGHT_BODY_BYTES and not is_packed
+        limits = payload.reservation.limits
+        max_bytes = min(limits.max_body_bytes, limits.max_inflight_bytes // 4)
+        payload.reservation.take(max_bytes if is_packed else 0)
+        query = payload.query
+        assert isinstance(query, PredictQuery)
+        self._options = ReadOptions(
+            encoding=query.encoding,
+            decimal=query.decimal,
+            columns=column_list(query.columns) if query.columns else None,
+            max_bytes=max_bytes,
+            over_http=True,
+        )
+        self._block: InputBlock | None = None
+        self._lines: Iterator[str] | None = None
+
+    async def open(self, content_type: str) -> "TableFile":
+        arguments = self._predictor, self._content, content_type, self._options
+        table = await self._run(open_table_file, *arguments)
+        self.header = table.header
+        self._blocks = table.blocks(_BLOCK_CHARACTERS)
+        return self
+
+    async def _run(self, work: Callable[..., Result], *arguments: Any) -> Result:
+        return work(*arguments) if self._is_light else await in_thread(work, *arguments)
 
     def __aiter__(self) -> "TableFile":
         return self
 
     async def __anext__(self) -> Batch:
-        block = next(self._blocks, None)
-        if block is None:
+        self._block = await self._run(lambda: next(self._blocks, None))
+        self._lines = None
+        if self._block is None:
             raise StopAsyncIteration
-        self.lines = deque(block.lines)
-        return block.batch
+        return self._block.batch
+
+    def next_lines(self, count: int) -> list[str]:
+        """The next rows of the latest batch, as text."""
+        if self._lines is None:
+            self._lines = iter(self._block.lines if self._block else ())
+        return list(islice(self._lines, count))
 
 
 async def decode_files(
@@ -37,11 +76,13 @@ async def decode_files(
 ) -> tuple[AsyncIterator[Batch], bool] | None:
     """The rows of a body that holds files, and whether they count as many; or None if it is JSON."""
     body, reservation = payload.body, payload.reservation
-    content_type = payload.headers.get(b"content-type", b"").lower()
+    content_type = payload.headers.get(b"content-type", b"").decode("latin-1").lower()
     takes_pictures = endpoint.predictor.manifest.image is not None
+    if body and is_table_file(content_type, body):
+        return await TableFile(endpoint, payload, bytes(body)).open(content_type), True
     if not body or jsontext.first_byte(body) in (b"{", b"["):
         return None
-    if content_type.startswith(b"multipart/form-data"):
+    if content_type.startswith("multipart/form-data"):
         from noskew.http.decoding.multipart import read_files  # its parser is slow to import
 
         uploads = await read_files(body, payload.headers, reservation)
@@ -50,14 +91,13 @@ async def decode_files(
                 uploads
             ) > 1
         if len(uploads) > 1:
-            raise InvalidInput("send one CSV file at a time", "invalid_multipart")
-        return TableFile(endpoint, uploads[0][0]), True
-    if content_type.startswith(_CSV_TYPES):
-        return TableFile(endpoint, bytes(body)), True
-    if takes_pictures and not content_type.startswith(b"application/json"):
+            raise InvalidInput("send one table file at a time", "invalid_multipart")
+        content, part_type = uploads[0]
+        return await TableFile(endpoint, payload, content).open(part_type), True
+    if takes_pictures and not content_type.startswith("application/json"):
         picture = body.decode("latin-1") if body.startswith(b"data:") else bytes(body)
         return endpoint.decoder.array([picture], reservation), False
-    if content_type.startswith(b"image/") or body.startswith((b"\x89PNG", b"\xff\xd8")):
+    if content_type.startswith("image/") or body.startswith((b"\x89PNG", b"\xff\xd8")):
         raise InvalidInput("this model takes records of a table, not pictures")
     return None
 
@@ -67,13 +107,13 @@ async def score_as_csv(
 ) -> Reply:
     """A file's bad rows keep their place, as in `noskew predict`. Other bodies are all or nothing."""
     file = batches if isinstance(batches, TableFile) else None
-    chunks = [sheets.header(endpoint.predictor, file.header if file else [])]
+    chunks = [table_output.csv_header(endpoint.predictor, file.header if file else [])]
     failed_rows = 0
     async for scored in endpoint.slices(batches, payload, all_or_nothing=file is None):
         answers = scored.alone()
         failed_rows += len(answers.refused())
-        lines = [file.lines.popleft() for _ in range(scored.count)] if file else None
-        chunks.append(sheets.scored(lines, answers))
+        lines = file.next_lines(scored.count) if file else None
+        chunks.append(table_output.csv_rows(lines, answers))
         payload.reservation.take(2 * len(chunks[-1]))
     version = (b"noskew-version", b"%d" % endpoint.predictor.version)
     return Reply(

@@ -1,0 +1,132 @@
+"""A table file as batches for one model: columns are matched by name, and read block by block."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+
+from noskew.errors import Finding, InvalidInput, shown
+from noskew.predictor.predictor import Predictor
+from noskew.preprocessing.batch import Batch
+from noskew.schema import Schema
+from noskew.tables import writer
+from noskew.tables.number_format import NOT_A_NUMBER
+from noskew.tables.options import Expected, ReadOptions, unreadable
+from noskew.tables.reader import open_table
+from noskew.tables.survey import number_formats
+from noskew.tables.table import Block, Cell, NumberBlock
+
+
+@dataclass
+class InputBlock:
+    batch: Batch
+    rows: Block | NumberBlock  # as the file has them
+
+    @property
+    def lines(self) -> list[str]:
+        """The rows as comma-separated text that is safe to write out."""
+        return writer.lines(self.rows)
+
+
+def expected_of(schema: Schema) -> Expected:
+    """The names and categories that a file for this model should have."""
+    levels = [*schema.classes]
+    for feature in schema.features:
+        levels += [*(feature.categories or ()), *feature.rare]
+    names = [] if schema.image else [feature.name for feature in schema.features]
+    return Expected(names, [level for level in levels if isinstance(level, str)])
+
+
+class TableInput:
+    """All that concerns the whole file is decided here, before the first row is answered."""
+
+    def __init__(
+        self,
+        predictor: Predictor,
+        source: Path | IO[bytes],
+        options: ReadOptions,
+        stack: ExitStack,
+        lenient: bool = False,
+    ) -> None:
+        if predictor.manifest.image:
+            raise unreadable("this model takes pictures, not a table")
+        self.table = open_table(source, expected_of(predictor.manifest), options, stack)
+        self.header = self.table.header
+        self._records = predictor.reader
+        self._lenient = lenient
+        places, faults = self._records.match(self.header, extras=True)
+        fields = zip(places, predictor.manifest.features, self._records.cells, strict=True)
+        ranges = {
+            place: feature.range
+            for place, feature, cells in fields
+            if place is not None and not cells.is_text
+        }
+        self._formats = number_formats(self.table, ranges)
+        doubts = [each.doubt for each in self._formats.values() if each.doubt]
+        faults += [Finding((), None, "not_a_number", doubt) for doubt in doubts]
+        if faults:
+            raise InvalidInput(faults)
+        self._places = [place for place in places if place is not None]
+        # For each column that is read as numbers, the position of its field.
+        self.number_fields = {place: at for at, place in enumerate(self._places) if place in ranges}
+
+    @property
+    def notes(self) -> list[str]:
+        """The decisions that the user should hear of. A footer is known only after the last block."""
+        numbers = [each.note for each in self._formats.values() if each.note]
+        return [*self.table.notes.values(), *numbers]
+
+    def blocks(self, size: int) -> Iterator[InputBlock]:
+        """About `size` characters of the file at a time."""
+        marks = {each.mark for each in self._formats.values()}
+        has_percentages = any(each.is_percent for each in self._formats.values())
+        blocks: Iterator[Block | NumberBlock]
+        if len(self._formats) == len(self._places) and len(marks) == 1 and not has_percentages:
+            blocks = self.table.blocks_or_numbers(size, marks.pop())
+        else:
+            blocks = self.table.blocks(size)
+        for block in blocks:
+            batch = self._batch(block)
+            batch.lenient = self._lenient
+            yield InputBlock(batch, block)
+
+    def _batch(self, block: Block | NumberBlock) -> Batch:
+        if isinstance(block, NumberBlock):
+            return Batch(block.values[:, self._places])
+        batch = Batch(np.empty((len(block.positions), len(self._places))))
+        for at, place in enumerate(self._places):
+            column = block.columns[place]
+            if place in self._formats:
+                batch.values[:, at], refusals = self._formats[place].read(column)
+                if refusals:
+                    self._settle(batch, at, block, refusals)
+            else:
+                batch.values[:, at], _ = self._records.cells[at].read(column)
+        for row, reason in block.misfits.items():
+            batch.refuse([row])
+            where = f"{self.table.unit} {block.positions[row]}"
+            batch.errors.append(Finding([row], None, "wrong_length", f"{where} {reason}"))
+        return batch
+
+    def _settle(self, batch: Batch, at: int, block: Block, refusals: dict[Cell, str]) -> None:
+        """Give a value to the words that this field knows, and refuse the other cells."""
+        cells = self._records.cells[at]
+        column: Sequence[Cell] = block.columns[self._places[at]]
+        refused: dict[str, list[int]] = {}
+        for row, cell in enumerate(column):
+            if cell not in refusals or row in block.misfits:
+                continue
+            value = cells.word_as_number(str(cell))
+            if value is not None:
+                batch.values[row, at] = value
+            elif refusals[cell] == NOT_A_NUMBER:
+                refused.setdefault(f"must be a finite number, not {shown(cell)}", []).append(row)
+            else:
+                where = f"{self.table.unit} {block.positions[row]}"
+                refused.setdefault(f"{shown(cell)} on {where} {refusals[cell]}", []).append(row)
+        for message, rows in refused.items():
+            batch.refuse(rows, at)
+            batch.errors.append(Finding(rows, cells.name, "not_a_number", message))

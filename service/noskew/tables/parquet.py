@@ -1,0 +1,123 @@
+"""A Parquet file, or a folder of Parquet parts."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import pyarrow as pa
+from pyarrow import compute, parquet
+
+from noskew.tables.archives import too_large
+from noskew.tables.options import ReadOptions, unreadable
+from noskew.tables.table import Block, Cell, Table, to_cell
+
+
+@contextmanager
+def _refusing_damage() -> Iterator[None]:
+    try:
+        yield
+    except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
+        raise unreadable(f"this is not a Parquet file that can be read: {error}") from None
+
+
+class ParquetTable(Table):
+    def __init__(self, source: IO[bytes] | Path, options: ReadOptions) -> None:
+        with _refusing_damage():
+            if isinstance(source, Path):
+                self._source = _dataset(source)
+                names, self._row_count = self._source.schema.names, self._source.count_rows()
+            else:
+                self._source = _file(source, options.max_bytes)
+                names = self._source.schema_arrow.names
+                self._row_count = self._source.metadata.num_rows
+        # pandas stores an unnamed index under such a name, when its rows were filtered.
+        self._kept = [at for at, name in enumerate(names) if not name.startswith("__index_level_")]
+        self._rows_read = 0
+        super().__init__([names[at].strip() for at in self._kept], options)
+
+    def share_read(self) -> float:
+        return self._rows_read / max(1, int(self._row_count))
+
+    def blocks(self, size: int) -> Iterator[Block]:
+        self._rows_read = inflated = 0
+        max_bytes = self.options.max_bytes
+        with _refusing_damage():
+            for batch in self._batches(self._rows_in(size)):
+                batch = batch.select(self._kept)
+                if max_bytes is not None:
+                    inflated += sum(map(_inflated_size, batch.columns))
+                    if inflated > max_bytes:
+                        raise too_large(max_bytes)
+                positions = range(self._rows_read + 1, self._rows_read + len(batch) + 1)
+                self._rows_read += len(batch)
+                if positions:
+                    yield Block(list(map(_cells, batch.columns)), positions, arrow=batch)
+
+    def _batches(self, rows: int) -> Any:
+        if isinstance(self._source, parquet.ParquetFile):
+            return self._source.iter_batches(rows, use_threads=False)
+        return self._source.to_batches(batch_size=rows, batch_readahead=1, fragment_readahead=1)
+
+
+def _file(file: IO[bytes], max_bytes: int | None) -> Any:
+    if max_bytes is None:
+        return parquet.ParquetFile(file, pre_buffer=False, buffer_size=1 << 20)
+    metadata = parquet.read_metadata(file)
+    groups = map(metadata.row_group, range(metadata.num_row_groups))
+    chunks = [group.column(at) for group in groups for at in range(group.num_columns)]
+    # Repeated values take next to no room in the file, so each counts as a short cell of text.
+    if (
+        sum(max(chunk.total_uncompressed_size, 2 * chunk.num_values) for chunk in chunks)
+        > max_bytes
+    ):
+        raise too_large(max_bytes)
+    # As dictionaries, many copies of one long text can be measured before they are made.
+    texts = {chunk.path_in_schema for chunk in chunks if chunk.physical_type == "BYTE_ARRAY"}
+    return parquet.ParquetFile(file, metadata=metadata, read_dictionary=list(texts))
+
+
+def _dataset(folder: Path) -> Any:
+    """The parts that Spark, Dask or pandas wrote. A subfolder such as year=2020 is a column."""
+    from pyarrow import dataset
+
+    parts = dataset.dataset(folder, format="parquet", partitioning="hive")
+    if not parts.files:
+        raise ValueError("the folder is empty")
+    schemas = [parts.schema, *(part.physical_schema for part in parts.get_fragments())]
+    schema = pa.unify_schemas(schemas, promote_options="permissive")
+    return dataset.dataset(folder, schema, format="parquet", partitioning="hive")
+
+
+def _inflated_size(column: Any) -> int:
+    if pa.types.is_dictionary(column.type):
+        lengths = compute.binary_length(column.dictionary).take(column.indices)
+        return int(compute.sum(lengths).as_py() or 0)
+    if pa.types.is_struct(column.type):
+        return sum(map(_inflated_size, column.flatten()))
+    if pa.types.is_map(column.type):
+        return _inflated_size(column.values)
+    if pa.types.is_nested(column.type):
+        return _inflated_size(column.flatten())
+    return len(column)
+
+
+def _cells(column: Any) -> list[Cell]:
+    if pa.types.is_dictionary(column.type):
+        column = column.dictionary_decode()
+    kind = column.type
+    if pa.types.is_float32(kind) or pa.types.is_decimal(kind):
+        column = column.cast(pa.string()).cast(pa.float64())  # so that a float32 0.1 stays 0.1
+    elif pa.types.is_timestamp(kind) and kind.unit == "ns":
+        column = column.cast(pa.timestamp("us", kind.tz), safe=False)  # which Python can hold
+    elif pa.types.is_binary(kind) or pa.types.is_large_binary(kind):
+        return [_text(value) for value in column.to_pylist()]
+    return list(map(to_cell, column.to_pylist()))
+
+
+def _text(value: bytes | None) -> str:
+    """Some writers store text without saying so. Other bytes, such as a hash, become hex."""
+    try:
+        return (value or b"").decode()
+    except UnicodeDecodeError:
+        return (value or b"").hex()

@@ -1,0 +1,90 @@
+"""An open table, whatever its format: a header, and blocks of rows under it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from noskew.tables.notation import Mark
+from noskew.tables.options import ReadOptions, unreadable
+
+Cell = str | int | float  # an empty cell is "", and a date is ISO text
+MAX_COLUMNS = 10_000
+_CHARACTERS_PER_CELL = 8
+
+
+@dataclass
+class Block:
+    """Some rows, column by column."""
+
+    columns: Sequence[Sequence[Cell]]
+    positions: Sequence[int]  # each row's line or row number in the file
+    misfits: dict[int, str] = field(default_factory=dict)  # why a row does not fit the header
+    lines: list[str] | None = None  # as a comma-separated file has them, if each is one line
+    arrow: Any = None  # the rows as a Parquet file has them
+
+    def without_misfits(self) -> "Block":
+        if not self.misfits:
+            return self
+        kept = [row for row in range(len(self.positions)) if row not in self.misfits]
+        columns = [[column[row] for row in kept] for column in self.columns]
+        return Block(columns, [self.positions[row] for row in kept])
+
+
+@dataclass
+class NumberBlock:
+    """Lines of text that hold nothing but bare numbers and empty cells, read in one step."""
+
+    values: NDArray[np.float64]
+    lines: list[str]
+    separator: str
+
+    @property
+    def columns(self) -> Sequence[Sequence[Cell]]:
+        return list(zip(*(line.split(self.separator) for line in self.lines), strict=True))
+
+
+class Table(ABC):
+    unit = "row"  # what messages call a position
+    separator: str | None = None
+    usual_mark: Mark | None = None  # the decimal mark that the format implies
+
+    def __init__(self, header: Sequence[str], options: ReadOptions) -> None:
+        if len(header) > MAX_COLUMNS:
+            raise unreadable(f"the file has more than {MAX_COLUMNS:,} columns")
+        self.header = list(header)
+        self.options = options
+        self.notes: dict[str, str] = {}  # the decisions that the user should hear of, by topic
+
+    @abstractmethod
+    def blocks(self, size: int) -> Iterator[Block]:
+        """From the first row on, about `size` characters at a time. Use one iterator at a time."""
+
+    def blocks_or_numbers(self, size: int, mark: Mark | None) -> Iterator[Block | NumberBlock]:
+        """The same rows, but read faster where all cells are numbers with this decimal mark."""
+        return self.blocks(size)
+
+    def share_read(self) -> float:
+        """How far the latest iterator has come, from 0 to 1, where the format can tell."""
+        return 0.0
+
+    def _rows_in(self, size: int) -> int:
+        return max(1, size // (_CHARACTERS_PER_CELL * max(1, len(self.header))))
+
+
+def to_cell(value: Any) -> Cell:
+    """A value of a typed format as a cell."""
+    if isinstance(value, str):
+        return value
+    if value is None or value != value:
+        return ""
+    if isinstance(value, bool):
+        return str(value)
+    if isinstance(value, int):
+        return value if abs(value) < 2**53 else str(value)  # a float would round it
+    if isinstance(value, float):
+        return value
+    return str(value)
