@@ -31,6 +31,8 @@ class Dataset:
     groups: NDArray[np.uint64] | None = None  # equal rows have equal numbers, and share a fold
     notes: Sequence[str] = ()
     missing_words: Mapping[str, list[str]] = field(default_factory=dict)  # by field of numbers
+    dates: Sequence[str] = ()  # fields of seconds since 1970 on the wall clock
+    texts: Sequence[str] = ()  # fields of names or free text
 
 
 def shuffled(
