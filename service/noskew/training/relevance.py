@@ -15,10 +15,9 @@ def unexplained_variance(
     The target is taken as one-hot classes, or as ranks. The tree is too small to memorise rows.
     """
     rows = np.random.default_rng(0).permutation(len(frame))[:_SAMPLE_ROWS]
-    if is_classification:
-        target = np.eye(truth.max() + 1)[truth[rows]]
-    else:
-        target = pd.Series(truth[rows]).rank().to_numpy()
+    class_count = truth.max() + 1
+    truth = truth[rows]
+    target = np.eye(class_count)[truth] if is_classification else pd.Series(truth).rank().to_numpy()
     variance = max(target.var(axis=0).mean(), 1e-12)
     leaves = min(100, 2 + len(rows) // 30)
     tree = DecisionTreeRegressor(min_samples_leaf=5, max_leaf_nodes=leaves, random_state=0)

@@ -87,10 +87,9 @@ def import_model(job: Job, options: ImportOptions) -> int:
             "the model's outputs are not probabilities that sum to 1; --output-kind logits may fit"
         )
     say(f"parity: the served model equals the original on {len(rows)} made-up rows")
-    if options.check:
-        page = _evaluate(draft, Path(options.check), options)
-    else:
-        page = report.page(job.name, manifest)
+    if not options.check:
+        return draft.publish(job.models, report.page(job.name, manifest))
+    page = _evaluate(draft, Path(options.check), options)
     return draft.publish(job.models, page)
 
 

@@ -37,10 +37,8 @@ def quantile_bins(inputs: Tensor, max_bins: int) -> Bins:
 
 def _edges(column: Tensor, max_bins: int) -> np.ndarray:
     distinct = np.unique(column)
-    if len(distinct) <= max_bins:
-        proposed = distinct
-    else:
-        proposed = np.quantile(column, np.linspace(0, 1, max_bins + 1))
+    quantiles = np.quantile(column, np.linspace(0, 1, max_bins + 1))
+    proposed = distinct if len(distinct) <= max_bins else quantiles
     edges = [distinct[0]]
     for edge in proposed:
         if edge - edges[-1] >= _NARROWEST_BIN:
