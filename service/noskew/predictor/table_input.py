@@ -13,17 +13,19 @@ from noskew.predictor.predictor import Predictor
 from noskew.preprocessing.batch import Batch
 from noskew.schema import Schema
 from noskew.tables import writer
+from noskew.tables.delimited import DelimitedTable
 from noskew.tables.number_format import NOT_A_NUMBER
 from noskew.tables.options import Expected, ReadOptions, unreadable
+from noskew.tables.plain_lines import PlainBlock, Selection
 from noskew.tables.reader import open_table
 from noskew.tables.survey import number_formats
-from noskew.tables.table import Block, Cell, NumberBlock
+from noskew.tables.table import Block, Cell
 
 
 @dataclass
 class InputBlock:
     batch: Batch
-    rows: Block | NumberBlock  # as the file has them
+    rows: Block | PlainBlock  # as the file has them
 
     @property
     def lines(self) -> list[str]:
@@ -70,8 +72,10 @@ class TableInput:
         if faults:
             raise InvalidInput(faults)
         self._places = [place for place in places if place is not None]
-        # For each column that is read as numbers, the position of its field.
-        self.number_fields = {place: at for at, place in enumerate(self._places) if place in ranges}
+        # For each column that is read as numbers, in the file's order, the position of its field.
+        field_at = {place: at for at, place in enumerate(self._places)}
+        self.number_fields = {place: field_at[place] for place in sorted(ranges)}
+        self._text_fields = [at for place, at in field_at.items() if place not in ranges]
 
     @property
     def notes(self) -> list[str]:
@@ -81,21 +85,36 @@ class TableInput:
 
     def blocks(self, size: int) -> Iterator[InputBlock]:
         """About `size` characters of the file at a time."""
-        marks = {each.mark for each in self._formats.values()}
-        has_percentages = any(each.is_percent for each in self._formats.values())
-        blocks: Iterator[Block | NumberBlock]
-        if len(self._formats) == len(self._places) and len(marks) == 1 and not has_percentages:
-            blocks = self.table.blocks_or_numbers(size, marks.pop())
+        selection = self._selection()
+        blocks: Iterator[Block | PlainBlock]
+        if selection and isinstance(self.table, DelimitedTable):
+            blocks = self.table.blocks_for_scoring(size, selection)
         else:
             blocks = self.table.blocks(size)
         for block in blocks:
-            batch = self._batch(block)
+            batch = self._batch(block) if isinstance(block, Block) else self._plain_batch(block)
             batch.lenient = self._lenient
             yield InputBlock(batch, block)
 
-    def _batch(self, block: Block | NumberBlock) -> Batch:
-        if isinstance(block, NumberBlock):
-            return Batch(block.values[:, self._places])
+    def _selection(self) -> Selection | None:
+        """What the shortcut for regular lines should read, if the file's numbers suit it."""
+        marks = {each.mark for each in self._formats.values()}
+        if len(marks) != 1 or any(each.is_percent for each in self._formats.values()):
+            return None
+        texts = [self._places[at] for at in self._text_fields]
+        return Selection(list(self.number_fields), texts, marks.pop())
+
+    def _plain_batch(self, block: PlainBlock) -> Batch:
+        fields = list(self.number_fields.values())
+        if fields == list(range(len(self._places))):
+            return Batch(block.numbers)
+        batch = Batch(np.empty((len(block.lines), len(self._places))))
+        batch.values[:, fields] = block.numbers
+        for at, cells in zip(self._text_fields, block.texts, strict=True):
+            batch.values[:, at], _ = self._records.cells[at].read(cells)
+        return batch
+
+    def _batch(self, block: Block) -> Batch:
         batch = Batch(np.empty((len(block.positions), len(self._places))))
         for at, place in enumerate(self._places):
             column = block.columns[place]

@@ -21,7 +21,7 @@ _STREAMS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"BZh91AY&SY": bz2.open,
     b"\xfd7zXZ\0": lzma.open,
 }
-_WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
+_WORKBOOK_PARTS = {"[Content_Types].xml", "xl/workbook.xml", "content.xml"}
 _TABLE_SUFFIXES = {".csv", ".tsv", ".data", ".xlsx", ".xls", ".parquet", ".jsonl", ".ndjson", ".gz"}
 _DAMAGE = (
     OSError,

@@ -61,6 +61,19 @@ def numbers_or_gaps(text: bytes) -> tuple[memoryview, tuple[int, ...]] | None:
     return np.where(gaps, np.nan, values).data.cast("B"), found[1]
 
 
+def flat_numbers(text: bytes, count: int) -> NDArray[np.float64] | None:
+    """The values of an array that should have `count` numbers, in text without other brackets."""
+    try:
+        if _PARSER.parse is None:
+            values = np.array(orjson.loads(text), np.float64)
+        else:
+            array: Any = _PARSER.parse(text)
+            values = np.frombuffer(array.as_buffer(of_type="d"))
+    except (ValueError, TypeError, RuntimeError):
+        return None
+    return values if len(values) == count else None
+
+
 def as_floats(array: NDArray[np.float32]) -> Any:
     """Nested lists of the numbers that JSON replies show: a float32 0.1 is 0.1, not 0.100000001.
 

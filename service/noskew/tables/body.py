@@ -11,7 +11,8 @@ from noskew.tables.options import unreadable
 from noskew.tables.table import Block, Table
 
 _LONGEST_FOOTER = 100  # rows
-_REMARK = re.compile(r"[#*(\[©`\x1a]|--|==|//|[^:]{1,40}:(?:\s|$)|(?:\S+\s+){3}\S")
+_REMARK = re.compile(r"[#*(\[©`\x1a]|--|==|//|[^:]{1,40}:(?:\s|$)")
+_SENTENCE = re.compile(r"(?:\S+\s+){3}\S")
 
 
 class Body:
@@ -27,18 +28,13 @@ class Body:
         self._remarks: list[tuple[int, Row]] = []  # a footer, unless data follows
         self._after_blank = False
 
-    def read(
-        self, rows: Sequence[Row], positions: Sequence[int], lines: list[str] | None = None
-    ) -> Iterator[Block]:
-        """`lines` are the same rows as text, if each is one line."""
-        if lines is not None and set(map(len, rows)) == {self._width}:
+    def read(self, rows: Sequence[Row], positions: Sequence[int]) -> Iterator[Block]:
+        if self._table.separator and set(map(len, rows)) == {self._width}:
             columns: list[Any] = list(zip(*rows, strict=True))
             is_plain = self._first_cells.isdisjoint(map(str.strip, columns[0]))
-            if is_plain and not self._is_remark(rows[-1], is_set_apart=True):
+            if is_plain and not self.may_end_a_footer(rows[-1]):
                 yield from self.data_follows()
-                yield Block(
-                    columns, positions, lines=lines if self._table.separator == "," else None
-                )
+                yield Block(columns, positions)
                 return
         kept: list[tuple[int, Row]] = []
         for position, row in zip(positions, rows, strict=True):
@@ -59,6 +55,9 @@ class Body:
             self._after_blank = False
         if kept:
             yield self._block(kept)
+
+    def may_end_a_footer(self, row: Row) -> bool:
+        return self._is_remark(row, is_set_apart=True)
 
     def data_follows(self) -> Iterator[Block]:
         """Give back the rows that were held as a possible footer."""
@@ -98,8 +97,9 @@ class Body:
         numbers = sum(map(notation.is_number, row))
         if numbers > 1 or notation.is_number(first):
             return False
-        if _REMARK.match(first.strip()[:200]):
-            is_alone = count == 1 and self._width > 2
+        text = first.strip()[:200]
+        if _REMARK.match(text) or _SENTENCE.match(text):
+            is_alone = count == 1 and self._width > 2 and bool(_REMARK.match(text))
             return is_set_apart or is_alone or (len(row) < self._width and not numbers)
         return is_set_apart and (count == 1 or (not numbers and len(row) != self._width))
 

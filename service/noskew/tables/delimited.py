@@ -2,23 +2,26 @@
 
 import csv
 import io
-import re
 from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import IO
 
-import numpy as np
-
-from noskew.tables import arrays, notation
+from noskew.tables import notation
 from noskew.tables.body import Body
 from noskew.tables.header import HEAD_ROWS, commonest, filled, find_start
-from noskew.tables.notation import Mark
 from noskew.tables.options import ReadOptions, unreadable
+from noskew.tables.plain_lines import PlainBlock, Selection, read_plain
 from noskew.tables.separators import LONGEST_LINE, parser, split_head, tidied
-from noskew.tables.table import Block, NumberBlock, Table
+from noskew.tables.table import Block, Table
 
 _HEAD_CHARACTERS = 1 << 20
-_ONLY_NUMBERS = re.compile(r"[-0-9.eE,;|\t]+")
+
+
+def _with_line_feeds(text: str) -> str:
+    """Each line ends in a line feed, and in nothing else."""
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    return text if text.endswith("\n") else text + "\n"
 
 
 class DelimitedTable(Table):
@@ -107,30 +110,40 @@ class DelimitedTable(Table):
 
     def blocks(self, size: int) -> Iterator[Block]:
         body = Body(self, self._longest_row)
-        for text, lines in self._pieces(size):
-            yield from self._parse(text, lines, body)
+        for text in self._pieces(size):
+            yield from self._parse(text, body)
         body.end()
 
-    def blocks_or_numbers(self, size: int, mark: Mark | None) -> Iterator[Block | NumberBlock]:
+    def blocks_for_scoring(self, size: int, selection: Selection) -> Iterator[Block | PlainBlock]:
+        """The same rows as `blocks` gives, but read faster where their lines are regular."""
         body = Body(self, self._longest_row)
-        for text, lines in self._pieces(size):
-            block = self._numbers(text, lines, mark)
+        # Under a header such as `id,2019,2020`, a repeated header would pass for a row.
+        names = [self.header[place] for place in selection.numbers]
+        has_shortcut = self.separator not in (" ", selection.mark) and not all(
+            map(notation.is_number, names)
+        )
+        for text in self._pieces(size):
+            block = self._plain(text, selection, body) if has_shortcut else None
             if block is None:
-                yield from self._parse(text, lines, body)
+                yield from self._parse(text, body)
             else:
-                self._line += len(lines)
+                self._line += len(block.lines)
                 yield from body.data_follows()
                 yield block
         body.end()
 
-    def _pieces(self, size: int) -> Iterator[tuple[str, list[str]]]:
-        """Pieces of the text, and their lines without the line ends."""
+    def _pieces(self, size: int) -> Iterator[str]:
         self._rewind(self._lines_above)
-        for text in iter(lambda: self._read(size), ""):
-            plain = text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
-            yield text, plain.removesuffix("\n").split("\n")
+        return iter(lambda: self._read(size), "")
 
-    def _parse(self, text: str, lines: list[str], body: Body) -> Iterator[Block]:
+    def _plain(self, text: str, selection: Selection, body: Body) -> PlainBlock | None:
+        block = read_plain(_with_line_feeds(text), self.separator, len(self.header), selection)
+        if block is None or body.may_end_a_footer(next(parser(block.lines[-1:], self.separator))):
+            return None
+        return block
+
+    def _parse(self, text: str, body: Body) -> Iterator[Block]:
+        lines = _with_line_feeds(text).split("\n")[:-1]
         first = self._line + 1
         if self.separator != " ":
             try:
@@ -139,7 +152,7 @@ class DelimitedTable(Table):
                 rows = []
             if len(rows) == len(lines):
                 self._line += len(lines)
-                return body.read(rows, range(first, first + len(lines)), lines)
+                return body.read(rows, range(first, first + len(lines)))
         return body.read(*self._parse_across_lines(text, len(lines)))
 
     def _parse_across_lines(self, text: str, count: int) -> tuple[list[list[str]], list[int]]:
@@ -160,29 +173,3 @@ class DelimitedTable(Table):
             raise unreadable(message) from None
         self._line += done
         return rows, positions
-
-    def _numbers(self, text: str, lines: list[str], mark: Mark | None) -> NumberBlock | None:
-        """Lines of bare numbers are JSON arrays once bracketed, and simdjson reads those fastest."""
-        separator = self.separator
-        if not _ONLY_NUMBERS.fullmatch(lines[0]) or mark == separator or separator == " ":
-            return None
-        foreign = set(".,[]n \t") - {mark, separator}
-        if any(character in text for character in foreign):
-            return None
-        if mark == ",":
-            json = "\n".join(lines).replace(",", ".").replace(separator, ",").replace("\n", "],[")
-        else:
-            json = "],[".join(lines).replace(separator, ",")
-        array = f"[[{json}]]".encode(errors="replace")
-        found = arrays.numbers(array)
-        has_empty_cells = found is None
-        if has_empty_cells:
-            for empty in (b",,", b",,", b"[,", b",]"):  # one pass fills every other one of a run
-                array = array.replace(empty, empty[:1] + b"null" + empty[1:])
-            found = arrays.numbers_or_gaps(array)
-        if not found or found[1] != (len(lines), len(self.header)):
-            return None
-        values = np.frombuffer(found[0]).reshape(found[1])
-        if has_empty_cells and np.isnan(values).all(axis=1).any():  # a blank row is no row
-            return None
-        return NumberBlock(values, lines, separator)

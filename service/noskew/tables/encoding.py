@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from typing import IO
 
 from noskew.errors import InvalidInput, shown
+from noskew.tables import western
 from noskew.tables.options import ReadOptions, unreadable
 
 _CHUNK = 1 << 20
@@ -26,15 +27,6 @@ _CODE_PAGES = (
     *("gb18030", "big5hkscs", "cp932", "euc_jis_2004", "cp949"),
     *("iso8859-2", "koi8-r", "cp850", "cp866", "mac-roman"),
 )
-# Signs where Western text has them. Elsewhere in a word, the same bytes are other pages' letters.
-_WESTERN_SIGNS = re.compile(
-    r"[€°§©®™±×·•…–—‘’“”„«»‰´\xa0\xad]|[£¥¢½¼¾](?![^\W\d_]{2})(?<![^\W\d_].)"
-    r"|(?<=[\dmt])[²³](?![^\W\d_])|(?<![^\W\d_])µ(?=[a-zA-Z]{1,3}\b)"
-    r"|(?<=[\dnN.])[ºª]|º(?=[CF]\b)|(?<!\w)[¿¡](?=[A-Z])"
-)
-_WESTERN_LETTERS = set("àáâãäåæçèéêëìíîïðñòóôõöøùúûüýþÿßœšž")
-_NOT_ASCII = re.compile(r"[^\0-\x7f]")
-_RUN = re.compile(r"[^\0-\x7f]{4}|(?<![a-zA-Z])[^\0-\x7f]{2,}(?![a-zA-Z])")
 _WORD_BREAKS = re.compile(rb'[\s,;"]+')
 _CONTROL = re.compile(rb"[\0-\x08\x0e-\x19]")
 
@@ -144,21 +136,25 @@ def _code_page(
         return confirmed[0]
     possible = confirmed or possible
 
-    western = readings[_WESTERN] if _WESTERN in possible else None
-    letters = set(_NOT_ASCII.findall(_WESTERN_SIGNS.sub("", western or "").lower()))
-    looks_western = western and letters <= _WESTERN_LETTERS and not _RUN.search(western)
-    if looks_western and not letters:
+    as_western = readings[_WESTERN] if _WESTERN in possible else None
+    if as_western and western.has_only_signs(as_western):
         return _WESTERN
 
     import chardet  # slow to import, and most files are UTF-8
 
-    guesses = chardet.detect_all(text, True, include_encodings=possible, compat_names=False)
+    guesses = chardet.detect_all(
+        text,
+        ignore_threshold=True,
+        include_encodings=possible,
+        no_match_encoding=None,
+        compat_names=False,
+    )
     scores: dict[str | None, float] = {}  # by reading, since many pages agree on a few words
     for guess in guesses:
         scores.setdefault(readings.get(str(guess["encoding"])), guess["confidence"])
     ranked = sorted(possible, key=lambda page: -scores.get(readings[page], 0))
     best = scores.get(readings[ranked[0]], 0)
-    if looks_western and scores.get(western, 0) >= 0.6 * best:
+    if as_western and western.is_plausible(as_western, scores.get(as_western, 0), best):
         return _WESTERN
     others = [score for reading, score in scores.items() if reading != readings[ranked[0]]]
     if len(words) >= 20 and best > 2 * max(others, default=0):

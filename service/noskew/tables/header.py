@@ -19,7 +19,7 @@ Row = Sequence[Cell]
 
 _COMMENT_SIGN = re.compile(r"#\s+(?!of\b)")
 _UNIT = re.compile(
-    r"[(\[].*[)\]]|.*[°%/²³µ$€£¥].*|[kcmn]?m[23]?|[kmµ]?g|m?l|m?s|[kmg]?wh?|[hkm]?pa|k?hz|m?[av]"
+    r"[(\[].*[)\]]|.*[°%²³µ$€£¥].*|\w{1,4}/\w{1,5}(?<!n/a)|[kcmn]?m[23]?|[kmµ]?g|m?l|m?s|[kmg]?wh?|[hkm]?pa|k?hz|m?[av]"
     r"|units?|count|n|no\.|pcs|years?|yrs?|months?|days?|h|hours?|min|sec|deg.*|k|c|t|tons?|ha"
     r"|eur|usd|gbp|chf|pln|sek|nok|dkk|inr|jpy|cny|kr|euros?|dollars?|percent|pct|ppm|ppb|bar|psi"
     r"|lbs?|oz|ft|in|inch(?:es)?|mi|miles|mph|mpg|kmh|kph|rpm|b?hp|ps|nm|cc|sq ?(?:ft|m)|mmhg"
@@ -160,7 +160,10 @@ def _lacks_header(rows: Sequence[Row], at: int, matches: int, wanted: Sequence[s
     row, below = rows[at], _examples(rows, at + 1)
     numbers = [cell for cell in row if notation.is_number(cell)]
     if not numbers:
-        return bool(below) and _recurs(row, below)
+        # A column `lunch` may hold `lunch`, but a header is the first full row, with no name twice.
+        names = [cell for cell in row if not _is_missing(cell)]
+        is_odd = len(set(names)) < len(names) or at > best_row(rows, ())[0]
+        return is_odd and _recurs(row, below)
     if _is_series(numbers):
         return False
     if not all(_is_missing(x) or notation.is_number(x) for x in _over_numbers(row, below)):

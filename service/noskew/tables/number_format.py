@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from noskew.tables import arrays, notation
+from noskew.tables import notation
 from noskew.tables.notation import Mark, WrittenNumber
 from noskew.tables.options import ReadOptions
 from noskew.tables.table import Cell
@@ -52,9 +52,6 @@ class NumberFormat:
         if any(mark in text for mark in notation.MARKS if mark != self.mark):
             return None
         text = text.replace(",", ".").replace("\n", ",")
-        found = arrays.numbers(f"[{text}]".encode(errors="replace"))
-        if found and found[1] == (len(cells),) and "[" not in text:
-            return np.frombuffer(found[0])
         if text.translate(_PLAIN_CHARACTERS) or text.count(",") != len(cells) - 1:
             return None
         try:

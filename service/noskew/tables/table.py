@@ -5,9 +5,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
 from noskew.tables.notation import Mark
 from noskew.tables.options import ReadOptions, unreadable
 
@@ -23,7 +20,6 @@ class Block:
     columns: Sequence[Sequence[Cell]]
     positions: Sequence[int]  # each row's line or row number in the file
     misfits: dict[int, str] = field(default_factory=dict)  # why a row does not fit the header
-    lines: list[str] | None = None  # as a comma-separated file has them, if each is one line
     arrow: Any = None  # the rows as a Parquet file has them
 
     def without_misfits(self) -> "Block":
@@ -32,19 +28,6 @@ class Block:
         kept = [row for row in range(len(self.positions)) if row not in self.misfits]
         columns = [[column[row] for row in kept] for column in self.columns]
         return Block(columns, [self.positions[row] for row in kept])
-
-
-@dataclass
-class NumberBlock:
-    """Lines of text that hold nothing but bare numbers and empty cells, read in one step."""
-
-    values: NDArray[np.float64]
-    lines: list[str]
-    separator: str
-
-    @property
-    def columns(self) -> Sequence[Sequence[Cell]]:
-        return list(zip(*(line.split(self.separator) for line in self.lines), strict=True))
 
 
 class Table(ABC):
@@ -62,10 +45,6 @@ class Table(ABC):
     @abstractmethod
     def blocks(self, size: int) -> Iterator[Block]:
         """From the first row on, about `size` characters at a time. Use one iterator at a time."""
-
-    def blocks_or_numbers(self, size: int, mark: Mark | None) -> Iterator[Block | NumberBlock]:
-        """The same rows, but read faster where all cells are numbers with this decimal mark."""
-        return self.blocks(size)
 
     def share_read(self) -> float:
         """How far the latest iterator has come, from 0 to 1, where the format can tell."""

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from noskew.tables.table import Block, Cell, NumberBlock
+from noskew.tables.plain_lines import PlainBlock
+from noskew.tables.table import Block, Cell
 
 _NUMBER = r"(?:[0-9]|[.,][0-9])[0-9.,]*+(?:[eE][+-]?[0-9]++)?%? *+"
 _FORMULA = re.compile(rf"[\t\r]|\s*+(?:[=@]|[+-](?!{_NUMBER}\Z))")
@@ -13,6 +14,7 @@ _NUMBER_TO_END = r"\.?[0-9][0-9.]*+(?:[eE][+-]?[0-9]++)?(?:[,\r\n]|\Z)"
 _SIGNED_TEXT = {
     sign: re.compile(rf'\{sign}(?<![^\s,"]\{sign})(?!{_NUMBER_TO_END})') for sign in "+-"
 }
+_PADDING = {separator: re.compile(f" (?<=[{separator}\\n] )") for separator in ",;\t|"}
 _QUOTED_SIGN = re.compile(r'"\s*+[+-]')
 
 
@@ -22,24 +24,25 @@ def cell(text: str) -> str:
     return '"' + text.replace('"', '""') + '"' if _QUOTED.search(text) else text
 
 
-def lines(block: Block | NumberBlock) -> list[str]:
-    """A block's rows, without line ends. The file's own lines are kept where that is safe."""
-    if isinstance(block, NumberBlock):
-        return _number_lines(block)
-    if block.lines is not None:
-        text = "\n".join(block.lines)
-        is_padded = " " in text and (", " in text or "\n " in text or text.startswith(" "))
-        if not is_padded and _has_no_formula(text):
-            return block.lines
-    return list(map(",".join, zip(*map(_column, block.columns), strict=True)))
+def lines(block: Block | PlainBlock) -> list[str]:
+    """A block's rows, without line ends."""
+    copied = _copied_lines(block) if isinstance(block, PlainBlock) else None
+    return copied or list(map(",".join, zip(*map(_column, block.columns), strict=True)))
 
 
-def _number_lines(block: NumberBlock) -> list[str]:
-    if block.separator == ",":
-        return block.lines
-    quote = '"' if any("," in line for line in block.lines) else ""  # for decimal commas
-    text = f"{quote}\n{quote}".join(block.lines).replace(block.separator, f"{quote},{quote}")
-    return f"{quote}{text}{quote}".split("\n")
+def _copied_lines(block: PlainBlock) -> list[str] | None:
+    """The file's own lines, where they need no more than other separators."""
+    text, separator = block.text, block.separator
+    if " " in text and _PADDING[separator].search("\n" + text):
+        return None
+    if separator == ",":
+        return block.lines if _has_no_formula(text) else None
+    # A decimal comma is no reason to look closer at a negative number.
+    if '"' in text or not _has_no_formula(text.replace(",", ".").replace(separator, ",")):
+        return None
+    quote = '"' if "," in text else ""
+    joined = f"{quote}\n{quote}".join(block.lines).replace(separator, f"{quote},{quote}")
+    return f"{quote}{joined}{quote}".split("\n")
 
 
 def _column(cells: Sequence[Cell]) -> list[str]:
