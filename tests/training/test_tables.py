@@ -1,5 +1,7 @@
 """What training makes of a user's file, before any network is fitted."""
 
+import shlex
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,7 +11,7 @@ from noskew.errors import NoskewError
 from noskew.tables.options import ReadOptions
 from noskew.training.data.builder import read_dataset
 from noskew.training.data.options import TrainOptions
-from support import homes
+from support import DATA, homes, noskew, real_data
 
 
 @pytest.fixture
@@ -19,8 +21,12 @@ def read(tmp_path):
         if callable(content):
             content(path)
         else:
-            path.write_bytes(content if isinstance(content, bytes) else content.to_csv(index=False).encode())
-        return read_dataset(path, TrainOptions(target, **options), ReadOptions(**reading or {}), live)
+            path.write_bytes(
+                content if isinstance(content, bytes) else content.to_csv(index=False).encode()
+            )
+        return read_dataset(
+            path, TrainOptions(target, **options), ReadOptions(**reading or {}), live
+        )
 
     return read
 
@@ -36,19 +42,28 @@ def workbook(frame, path):
 
 def untidy(frame):
     frame = frame.assign(
-        town=[f" {town.upper()} " if n % 3 == 1 and n > 9 else town for n, town in enumerate(frame.town)]
+        town=[
+            f" {town.upper()} " if n % 3 == 1 and n > 9 else town
+            for n, town in enumerate(frame.town)
+        ]
     )
-    lines = frame.rename(columns=lambda name: f" {name} ").to_csv(index=False, na_rep="?").splitlines()
+    lines = (
+        frame.rename(columns=lambda name: f" {name} ").to_csv(index=False, na_rep="?").splitlines()
+    )
     return "\n".join(["Homes sold, by price", "", *lines[:50], "", ",,,", *lines[50:], ""]).encode()
 
 
 FRAME = homes(300)
 SAVED = {
-    "semicolons": FRAME.to_csv(index=False, sep=";", decimal=",", lineterminator="\r\n", na_rep="NA").encode("cp1252"),
+    "semicolons": FRAME.to_csv(
+        index=False, sep=";", decimal=",", lineterminator="\r\n", na_rep="NA"
+    ).encode("cp1252"),
     "tabs": FRAME.to_csv(index=False, sep="\t").encode("utf-16"),
     "BOM and index": FRAME.to_csv().encode("utf-8-sig"),
     "untidy": untidy(FRAME),
-    "with a total": pd.concat([FRAME, pd.DataFrame([{"town": "Total", "price": FRAME.price.sum()}])])
+    "with a total": pd.concat(
+        [FRAME, pd.DataFrame([{"town": "Total", "price": FRAME.price.sum()}])]
+    )
     .to_csv(index=False)
     .encode(),
     "xlsx": lambda path: workbook(FRAME, path),
@@ -61,7 +76,10 @@ SAVED = {
 def test_a_file_as_people_save_it_is_the_clean_data_set(read, saved):
     clean, found = read(FRAME), read(SAVED[saved])
     pd.testing.assert_frame_equal(found.frame, clean.frame, check_exact=True)
-    assert (found.truth.tolist(), found.test.tolist()) == (clean.truth.tolist(), clean.test.tolist())
+    assert (found.truth.tolist(), found.test.tolist()) == (
+        clean.truth.tolist(),
+        clean.test.tolist(),
+    )
 
 
 def test_each_decision_is_told_with_its_reason(read, capsys):
@@ -70,7 +88,10 @@ def test_each_decision_is_told_with_its_reason(read, capsys):
         ["area", "rooms", "age", "town", "plot", "garage"],
         ["town", "plot", "garage"],
     )
-    assert (set(found.frame["plot"]), "None" in set(found.frame.garage)) == ({"007", "7", "012"}, True)
+    assert (set(found.frame["plot"]), "None" in set(found.frame.garage)) == (
+        {"007", "7", "012"},
+        True,
+    )
     told = capsys.readouterr().err
     for decision in (
         "3 rows are left out",
@@ -85,7 +106,8 @@ def test_each_decision_is_told_with_its_reason(read, capsys):
 
 
 @pytest.mark.parametrize(
-    ("target", "classes"), [("rooms", []), ("garage", ["Double", "None", "Single"]), ("big", [0, 1])]
+    ("target", "classes"),
+    [("rooms", []), ("garage", ["Double", "None", "Single"]), ("big", [0, 1])],
 )
 def test_the_task_follows_the_target(read, target, classes):
     assert read(FRAME.assign(big=(FRAME.area > 99).astype(int)), target=target).classes == classes
@@ -111,7 +133,11 @@ def test_a_stray_word_is_named_with_its_line(read, column):
         (FRAME.head(20), {}, "at least 30"),
         (FRAME[["id", "price"]], {}, "no column is left"),
         (FRAME.rename(columns={"rooms": "area"}), {}, "2 columns named 'area'"),
-        (b"x,price\n" + b'"1,234",5\n"2,345",6\n7,8\n' * 20, {}, "line 2: '1,234' in column 'x' is ambiguous"),
+        (
+            b"x,price\n" + b'"1,234",5\n"2,345",6\n7,8\n' * 20,
+            {},
+            "line 2: '1,234' in column 'x' is ambiguous",
+        ),
         (b"x,price\n1,2\n3,4,5\n", {}, "line 3 has 3 cells"),
         (b'{"price": 1}\n{"price"\n', {}, "line 2 is not JSON"),
         (b"PK\x03\x04 nothing", {}, "workbook is damaged"),
@@ -131,7 +157,10 @@ def test_test_rows_stay_test_rows_and_copies_stay_together(read):
 
 
 def test_codes_that_look_like_numbers_stay_apart(read):
-    codes = {"version": ["3.1", "3.10", "4"], "store": ["12345678901234567", "12345678901234568", "5"]}
+    codes = {
+        "version": ["3.1", "3.10", "4"],
+        "store": ["12345678901234567", "12345678901234568", "5"],
+    }
     frame = FRAME.assign(**{name: values * 100 for name, values in codes.items()})
     found = read(frame, categorical=["store"], target="version", task="classification")
     assert (found.classes, set(found.frame.store)) == (codes["version"], set(codes["store"]))
@@ -152,7 +181,9 @@ def test_few_combinations_all_reach_training(read):
 def test_a_retrain_keeps_the_live_fields_and_task(read, models):
     live = registry.load(models, "homes", 1).manifest
     grown = FRAME.assign(extra=FRAME.area**2).rename(columns={"area": "Area"})
-    assert list(read(grown.iloc[:, ::-1], live).frame) == [feature.name for feature in live.features]
+    assert list(read(grown.iloc[:, ::-1], live).frame) == [
+        feature.name for feature in live.features
+    ]
     assert "extra" in read(grown, live, force=True).frame
     for frame, options in [
         (FRAME.drop(columns="rooms"), {}),
@@ -163,3 +194,118 @@ def test_a_retrain_keeps_the_live_fields_and_task(read, models):
     ]:
         with pytest.raises(NoskewError, match=r"not published.*--force"):
             read(frame, live, **options)
+
+
+def with_cells(**columns):
+    """FRAME, with columns that repeat the given cells."""
+    return FRAME.assign(**{name: np.resize(cells, len(FRAME)) for name, cells in columns.items()})
+
+
+def test_spellings_stay_apart_where_each_is_common_and_a_merge_is_told(read, capsys):
+    frame = with_cells(
+        gene=["AA", "Aa", "aa"], letter=list("AaBb"), city=["Paris"] * 49 + ["PARIS", "Rome"]
+    )
+    found = read(frame, target="letter")
+    assert (found.classes, set(found.frame.gene)) == (["A", "a", "B", "b"], {"AA", "Aa", "aa"})
+    assert set(found.frame.city) == {"Paris", "Rome"}
+    assert "'PARIS' merged into 'Paris'" in capsys.readouterr().err
+
+
+def test_na_is_a_class_only_among_codes(read):
+    frame = with_cells(region=["EU", "NA", "APAC"], answer=["YES", "NO", "NA", "NO"])
+    assert read(frame, target="region").classes == ["APAC", "EU", "NA"]
+    assert read(frame, target="answer").classes == ["NO", "YES"]
+
+
+def test_padded_numbers_are_numbers_and_postcodes_are_codes(read):
+    ages = [f"{age:02}" for age in range(5, 90)]
+    frame = with_cells(years=ages, score=ages[::2], area=[f"{1000 * n:05}" for n in range(1, 14)])
+    found = read(frame, target="score")
+    assert (found.classes, found.frame.years.min()) == ([], 5)
+    assert "01000" in set(found.frame.area)
+
+
+def test_true_and_one_are_one_level(read):
+    found = read(with_cells(lift=["TRUE", "FALSE", "1", "0", "true"]))
+    assert found.frame.lift[:5].tolist() == ["TRUE", "FALSE", "TRUE", "FALSE", "TRUE"]
+
+
+def test_long_class_labels_keep_their_digits(read):
+    labels = ["12345678901234567", "12345678901234568", "12345678901234569"]
+    assert read(with_cells(label=labels), target="label").classes == labels
+
+
+def test_placeholders_among_numbers_are_missing_values(read, capsys):
+    frame = FRAME.astype(object)
+    frame.loc[[3, 4], "area"], frame.loc[5, "price"] = ["-", "#DIV/0!"], "-"
+    found = read(frame)
+    assert (found.frame.area.isna().sum(), len(found.truth)) == (2, 299)
+    assert "missing values include '-', '#DIV/0!'" in capsys.readouterr().err
+
+
+def test_one_run_names_all_problems_and_its_advice_works(read, capsys):
+    frame = FRAME.astype(object).rename(columns={"rooms": "room's count"})
+    frame.loc[10:14, "price"] = "Ask For Price"
+    frame.loc[20, "area"], frame.loc[30, "room's count"], frame.loc[40, "price"] = (
+        "big",
+        "9%",
+        "12o",
+    )
+    with pytest.raises(NoskewError, match=r"(?s)3 problems.*line 42.*line 22.*line 32") as refusal:
+        read(frame)
+    assert "5 rows are left out" in capsys.readouterr().err
+    advice = shlex.split(str(refusal.value).rpartition("add: ")[2])
+    assert set(advice[::2]) == {"--numeric"}
+    found = read(frame, numeric=advice[1::2])
+    assert (len(found.truth), found.missing_words) == (
+        294,
+        {"area": ["big"], "room's count": ["9%"]},
+    )
+
+
+def test_misfit_rows_are_named_beside_the_other_problems(read):
+    lines = FRAME.to_csv(index=False).splitlines()
+    lines[5] += ","
+    lines[9] = "1," + lines[9]
+    with pytest.raises(NoskewError, match=r"(?s)line 6 has.*line 10 has.*no column 'nope'"):
+        read("\n".join(lines).encode(), drop=["nope"])
+
+
+def test_one_mistyped_price_never_divides_the_others(read, models):
+    frame = FRAME.assign(price=[f"{340_000 + row:,}" for row in range(300)])
+    frame.loc[200, "price"] = "98,00"
+    for live in (None, registry.load(models, "homes", 1).manifest):
+        with pytest.raises(NoskewError, match="line 202: '98,00'"):
+            read(frame, live)
+    assert read(frame, numeric=["price"]).truth.min() == 340_000
+
+
+def test_numeric_does_not_settle_an_ambiguous_column(read):
+    frame = pd.DataFrame(
+        {"km": [f"{1000 + row:,}" for row in range(0, 500, 5)], "price": range(100)}
+    )
+    with pytest.raises(NoskewError, match="--decimal"):
+        read(frame, numeric=["km"])
+    assert read(frame, reading={"decimal": "."}).frame.km[0] == 1000
+
+
+def test_what_numeric_made_a_missing_value_is_one_in_scoring_and_retraining(read, tmp_path):
+    frame = FRAME[["area", "rooms", "price"]].astype(object)
+    frame.loc[[7, 8], "area"] = "On request"
+    frame.to_csv(path := tmp_path / "homes.csv", index=False, sep=" ", header=False)
+    options = "--columns", "area,rooms,price", "--models", tmp_path
+    noskew("train", path, "--target", "price", "--name", "m", "--numeric", "area", *options)
+    assert noskew("predict", "m", path, *options).stdout.count("imputed") == 2
+    live = registry.load(tmp_path, "m", 1)
+    assert live.answer([{"area": "on request", "rooms": 3}]).warnings[0].code == "imputed"
+    with pytest.raises(NoskewError, match="'soon'"):
+        live.answer([{"area": "soon", "rooms": 3}])
+    assert read(frame, live.manifest).frame.area.isna().sum() == 2
+
+
+@real_data
+def test_raw_car_listings_need_one_option(read):
+    content = (DATA / "practice-tables" / "quikr_car.csv").read_bytes()
+    with pytest.raises(NoskewError, match="--numeric year"):
+        read(content, target="Price")
+    assert read(content, target="Price", numeric=["year"]).truth[:2].tolist() == [80_000, 425_000]
