@@ -94,11 +94,12 @@ def test_a_zip_may_hold_notes_beside_its_table(read):
         ('[{"price": 1},\n{"price": 2}', "cut short at line 2"),
         ('{"price": 1, "price": 2}', "'price' stands twice"),
         ('{"price": 1}\n7', "line 2 is not a JSON object"),
+        ('// export\n{"price": 1, "town": "Oslo"}', "line 1 is not a JSON object"),
         (FRAME.to_json(), "orient='records'"),
         ("<!DOCTYPE html><html>", "web page"),
         ("\n , \n", "empty"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_an_unreadable_file_is_refused_for_its_true_reason(read, content, cause):
     with pytest.raises(InvalidInput, match=cause):
@@ -126,6 +127,8 @@ BOMBS = {
     "gzip": lambda: gzip.compress(b"1\n" * LIMIT),
     "zip": lambda: zipped({"a.csv": "1\n" * LIMIT}),
     "gzip in zip": lambda: zipped({"a.csv.gz": gzip.compress(b"1\n" * LIMIT)}),
+    "short rows": lambda: "price" + ",a" * 5000 + "\n1" * 5000,
+    "JSON whose keys all differ": lambda: "".join(f'{{"{key}": 1}}' for key in range(5000)),
     "a sheet with a far corner": far_corner,
     "a sheet of one long text": repeated_text,
     "Parquet of nulls": lambda: as_parquet(price=pa.nulls(10**7, pa.int8())),

@@ -26,7 +26,8 @@ LAYOUTS = {
     "a footer": (HEADER + BODY + "\nSource: Smith, 2020\nPrices are rounded\n", "from line 6"),
     "a footer from Excel": (HEADER + BODY + "Source: own survey,,\n,,\n", "from line 5"),
     "a code fence": ("```csv\n" + HEADER + BODY + "```\n", "footer"),
-    "a separator after each row": (HEADER + BODY.replace("\n", ",\n"), ""),
+    "a separator after each row": (HEADER + BODY.replace("\n", ",\n"), "end in a separator"),
+    "a rule": (HEADER + "----,-----,-----\n" + BODY + "\n(3 rows affected)\n", "rule"),
 }
 
 
@@ -51,9 +52,10 @@ def test_a_remark_among_the_rows_does_not_fit(read):
 
 
 def test_a_shifted_row_is_refused_even_if_its_last_cell_is_empty(read):
-    assert read("km,hp,note\n78945,73,\n78,945,73,\n50,000,73,\n").misfits == [3, 4]
-    assert read("km,hp,note\n78,945,73,\n").misfits == [2]
-    assert read("km,hp\n78,945,73\n50,000,73\n").misfits == [2, 3]  # and are no row names
+    assert read("km,price,note\n78945,73,\n78,945,73,\n50,000,73,\n").misfits == [3, 4]
+    assert read("km,price,note\n78,945,73,\n").misfits == [2]
+    assert read("km price\n78 945 73\n").misfits == [2]
+    assert read("km,price\n78,945,73\n50,000,73\n").misfits == [2, 3]  # and are no row names
 
 
 @pytest.mark.parametrize(

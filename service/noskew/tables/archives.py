@@ -12,8 +12,8 @@ from contextlib import ExitStack
 from pathlib import PurePosixPath
 from typing import IO, Any
 
-from noskew.errors import TooLarge, listing
-from noskew.tables.options import unreadable
+from noskew.errors import listing
+from noskew.tables.options import too_large, unreadable
 
 ZIP = b"PK\x03\x04"
 _STREAMS: dict[bytes, Callable[[IO[bytes]], Any]] = {
@@ -33,10 +33,6 @@ _DAMAGE = (
     zipfile.BadZipFile,
 )
 _DEEPEST = 3
-
-
-def too_large(max_bytes: int) -> TooLarge:
-    return TooLarge(f"the file inflates to over {max_bytes:,} bytes: send it in smaller parts")
 
 
 def scratch_file(max_bytes: int | None, stack: ExitStack) -> IO[bytes]:

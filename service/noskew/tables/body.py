@@ -8,9 +8,10 @@ from noskew.errors import shown
 from noskew.tables import notation
 from noskew.tables.header import Row, filled
 from noskew.tables.options import unreadable
-from noskew.tables.table import Block, Table
+from noskew.tables.table import Block, Table, check_cell_count
 
 _LONGEST_FOOTER = 100  # rows
+_CELLS_AT_ONCE = 1 << 20
 _REMARK = re.compile(r"[#*(\[©`\x1a]|--|==|//|[^:]{1,40}:(?:\s|$)")
 _SENTENCE = re.compile(r"(?:\S+\s+){3}\S")
 
@@ -27,6 +28,7 @@ class Body:
         self._first_cells = self._names | {f"\ufeff{table.header[0]}", f"# {table.header[0]}", ""}
         self._remarks: list[tuple[int, Row]] = []  # a footer, unless data follows
         self._after_blank = False
+        self._row_count = 0
 
     def read(self, rows: Sequence[Row], positions: Sequence[int]) -> Iterator[Block]:
         if self._table.separator and set(map(len, rows)) == {self._width}:
@@ -53,8 +55,11 @@ class Body:
                 self._remarks.clear()
                 kept.append((position, row))
             self._after_blank = False
-        if kept:
-            yield self._block(kept)
+        self._row_count += len(kept)
+        check_cell_count(self._row_count * self._width, self._table.options)
+        step = max(1, _CELLS_AT_ONCE // self._width)
+        for start in range(0, len(kept), step):
+            yield self._block(kept[start : start + step])
 
     def may_end_a_footer(self, row: Row) -> bool:
         return self._is_remark(row, is_set_apart=True)

@@ -38,7 +38,7 @@ class DelimitedTable(Table):
         lines = self._first_lines(wanted)
         if not any(line.strip() for line in lines):
             raise unreadable("the file is empty")
-        head = split_head(lines, options.columns or wanted)
+        head = split_head(lines, options.columns or wanted, len(options.columns or ()) or None)
         if not any(map(filled, head.rows)):
             raise unreadable("the file is empty")
         start = find_start(head.rows, wanted, options)
@@ -48,13 +48,14 @@ class DelimitedTable(Table):
         self.usual_mark = "." if self.separator in ", " else None
         self._lines_above = head.starts[start.first_row]
         self._longest_row = len(self.header)
-        first_line = "".join(lines[self._lines_above : self._lines_above + 1])
-        self._allow_extra_cells(head.rows[start.first_row :], first_line)
+        header_and_first_row = lines[max(0, self._lines_above - 1) : self._lines_above + 1]
+        is_quoted = all(line.startswith('"') for line in header_and_first_row)
+        self._allow_extra_cells(head.rows[start.first_row :], is_quoted)
 
     def _first_lines(self, wanted: Sequence[str]) -> list[str]:
         """Enough lines to find the header. Fewer do if the first line has all the names."""
         lines = [self._read(0).lstrip("\ufeff")]
-        is_header = bool(wanted) and all(name in lines[0] for name in wanted[:50])
+        is_header = len(wanted) > 2 and all(name in lines[0] for name in wanted[:50])
         size = len(lines[0])
         while len(lines) < (21 if is_header else HEAD_ROWS) and size < _HEAD_CHARACTERS:
             line = self._read(0)
@@ -64,7 +65,7 @@ class DelimitedTable(Table):
             size += len(line) if len(lines) > 3 else 0
         return lines
 
-    def _allow_extra_cells(self, rows: list[list[str]], first_line: str) -> None:
+    def _allow_extra_cells(self, rows: list[list[str]], is_quoted: bool) -> None:
         """Where nearly all rows are longer than the header, find out why."""
         rows = [row for row in rows if any(row)][:20]
         width, usual = len(self.header), commonest(list(map(len, rows)))
@@ -72,21 +73,23 @@ class DelimitedTable(Table):
         if usual <= width or len(longer) < 0.8 * len(rows):
             return
         if not any(filled(row[width:]) for row in longer):
-            if len(longer) > 1:  # each line ends in a separator
+            if len(longer) > 1:
                 self._longest_row = usual
-        elif usual == width + 1 and self._are_row_names([row[0] for row in longer], first_line):
+                self.notes["line ends"] = "the rows end in a separator that the header lacks"
+        elif usual == width + 1 and self._are_row_names([row[0] for row in longer], is_quoted):
             self.header.insert(0, "")
             self._longest_row = usual
             self.notes["row names"] = "the first cell of each row is its name, as R writes it"
 
-    def _are_row_names(self, cells: list[str], first_line: str) -> bool:
+    def _are_row_names(self, cells: list[str], is_quoted: bool) -> bool:
         if len(set(cells)) < len(cells):
             return False
-        if first_line.startswith('"'):
+        if is_quoted:
             return True
         if self.separator in ",;":  # an unquoted 78,945 in every row would look the same
             return len(cells) > 4 and cells == [str(at + 1) for at in range(len(cells))]
-        return all(cell.isdigit() or not notation.is_number(cell) for cell in cells)
+        are_names = all(cell.isdigit() or not notation.is_number(cell) for cell in cells)
+        return are_names and len(cells) > 2
 
     def _rewind(self, lines: int) -> None:
         self._text.seek(0)

@@ -18,11 +18,12 @@ _EXAMPLE_ROWS = 20  # under a row, which show what data looks like
 Row = Sequence[Cell]
 
 _COMMENT_SIGN = re.compile(r"#\s+(?!of\b)")
+_RULE = re.compile(r"[-:+ ]+")
 _UNIT = re.compile(
     r"[(\[].*[)\]]|.*[°%²³µ$€£¥].*|\w{1,4}/\w{1,5}(?<!n/a)|[kcmn]?m[23]?|[kmµ]?g|m?l|m?s|[kmg]?wh?|[hkm]?pa|k?hz|m?[av]"
     r"|units?|count|n|no\.|pcs|years?|yrs?|months?|days?|h|hours?|min|sec|deg.*|k|c|t|tons?|ha"
     r"|eur|usd|gbp|chf|pln|sek|nok|dkk|inr|jpy|cny|kr|euros?|dollars?|percent|pct|ppm|ppb|bar|psi"
-    r"|lbs?|oz|ft|in|inch(?:es)?|mi|miles|mph|mpg|kmh|kph|rpm|b?hp|ps|nm|cc|sq ?(?:ft|m)|mmhg"
+    r"|lbs?|oz|ft|feet|in|inch(?:es)?|mi|miles|mph|mpg|kmh|kph|rpm|b?hp|ps|nm|cc|sq ?(?:ft|m)|mmhg"
     r"|met(?:er|re)s?|grams?|int(?:eger)?|float|double|number|numeric|continuous",
     re.IGNORECASE,
 )
@@ -158,17 +159,20 @@ def _lacks_header(rows: Sequence[Row], at: int, matches: int, wanted: Sequence[s
     if matches > 1:
         return False
     row, below = rows[at], _examples(rows, at + 1)
+    above = [each for each in rows[:at] if filled(each) >= 0.75 * filled(row)]
     numbers = [cell for cell in row if notation.is_number(cell)]
     if not numbers:
         # A column `lunch` may hold `lunch`, but a header is the first full row, with no name twice.
         names = [cell for cell in row if not _is_missing(cell)]
-        is_odd = len(set(names)) < len(names) or at > best_row(rows, ())[0]
-        return is_odd and _recurs(row, below)
+        is_odd = len(set(names)) < len(names) or bool(above)
+        return is_odd and _recurs(row, [*above, *below])
     if _is_series(numbers):
         return False
     if not all(_is_missing(x) or notation.is_number(x) for x in _over_numbers(row, below)):
         return False
     if not matches or any(map(notation.is_number, wanted)):
+        return True
+    if sum(any(map(notation.is_number, each)) for each in above) > 1:
         return True
     # Columns may be named by wavelengths or years, but a label would stand in other rows too.
     keys = set(map(name_key, wanted))
@@ -185,14 +189,22 @@ def _is_series(cells: Sequence[Cell]) -> bool:
     return (steps == {1} and int(texts[0]) <= 1 and len(texts) > 2) or (is_years and 0 not in steps)
 
 
+def _is_unit(text: str) -> bool:
+    """Such as `kg`, `[m/s]` or `US dollars`."""
+    return len(text) < 30 and any(map(_UNIT.fullmatch, (text, text.split()[-1])))
+
+
 def _after_units(rows: Sequence[Row], start: Start) -> Start:
-    """Leave out a row such as `m2, count, EUR` under the header."""
+    """Leave out a row such as `m2, count, EUR`, or a rule of dashes, under the header."""
     at = start.first_row
     if at >= len(rows) or not filled(rows[at]) or any(map(notation.is_number, rows[at])):
         return start
+    if _RULE.fullmatch("".join(map(str, rows[at]))) and any("---" in str(x) for x in rows[at]):
+        note = "the rule under the header is left out"
+        return Start(start.names, at + 1, start.notes | {"units": note})
     below = _examples(rows, at + 1)
     words = [str(cell).strip() for cell in _over_numbers(rows[at], below) if not _is_missing(cell)]
-    if not any(len(word) < 30 and _UNIT.fullmatch(word) for word in words):
+    if not any(map(_is_unit, words)):
         return start
     note = f"the row under the header holds units ({listing(words, 4)}), and is left out"
     return Start(start.names, at + 1, start.notes | {"units": note})

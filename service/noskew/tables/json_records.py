@@ -9,9 +9,10 @@ from typing import IO, Any
 
 from noskew.errors import shown
 from noskew.tables.options import ReadOptions, unreadable
-from noskew.tables.table import MAX_COLUMNS, Block, Cell, Table, to_cell
+from noskew.tables.table import MAX_COLUMNS, Block, Cell, Table, check_cell_count, to_cell
 
-STARTS_AS_JSON = re.compile(r'\s*(?:\{\s*["}]|\[\s*(?:\{|\[|\]\s*$))')
+# Under a comment or a code fence it is JSON too, so that the refusal gives the true reason.
+STARTS_AS_JSON = re.compile(r'\s*(?:(?://|```).*\n\s*){0,9}(?:\{\s*["}]|\[\s*(?:\{|\[|\]\s*$))')
 
 _CHUNK = 1 << 16
 _LONGEST_RECORD = 16 << 20
@@ -54,6 +55,7 @@ class JsonTable(Table):
                 "the JSON is one nested object: write one object for each row, "
                 "as pandas does with to_json(orient='records')"
             )
+        check_cell_count(count * len(names), options)
         self._keys = list(names)
         super().__init__([name.strip() for name in names], options)
 

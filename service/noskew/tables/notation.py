@@ -35,7 +35,7 @@ _DIGITS = {
     for mark, group in (".,", ",.")
 }
 _GROUP_MARKS = re.compile("[., '’]")
-_LONGEST_NUMBER = 60
+_LONGEST_NUMBER = 400
 
 
 class WrittenNumber(NamedTuple):
@@ -71,7 +71,7 @@ def spelling(text: str) -> str:
 
 def parse_number(cell: str) -> WrittenNumber | None:
     text = cell.strip()
-    if len(text) > _LONGEST_NUMBER:
+    if len(text) > _LONGEST_NUMBER or text[:1].isalpha():
         return None
     if not text.isascii():
         text = "".join(map(_plain_character, text))
@@ -89,8 +89,9 @@ def parse_number(cell: str) -> WrittenNumber | None:
             whole, found_mark, fraction = digits.partition(mark)
             plain = sign + _GROUP_MARKS.sub("", whole) + ("." + fraction if found_mark else "")
             values[mark] = float(plain) / divisor
-    if not values and PLAIN_NUMBER.fullmatch(sign + digits) and digits[0] != ",":  # such as "12."
-        values = dict.fromkeys(MARKS, float(sign + digits) / divisor)
+    plain = sign + digits.replace(",", ".")
+    if not values and PLAIN_NUMBER.fullmatch(plain):  # such as "12."
+        values = dict.fromkeys(MARKS, float(plain) / divisor)
     if not values:
         return None
     currency = _CURRENCY.search(text)

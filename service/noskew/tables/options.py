@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from noskew.errors import InvalidInput
+from noskew.errors import InvalidInput, TooLarge
 from noskew.tables.notation import Mark
 
 
@@ -42,6 +42,10 @@ def command_option(option: str, value: str) -> str:
 def unreadable(reason: str) -> InvalidInput:
     """The error for a file that cannot be read at all, whatever its format."""
     return InvalidInput(reason, "invalid_csv")
+
+
+def too_large(max_bytes: int) -> TooLarge:
+    return TooLarge(f"the file inflates to over {max_bytes:,} bytes: send it in smaller parts")
 
 
 def needs_extra(kind: str) -> InvalidInput:

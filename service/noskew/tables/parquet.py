@@ -8,8 +8,7 @@ from typing import IO, Any
 import pyarrow as pa
 from pyarrow import compute, parquet
 
-from noskew.tables.archives import too_large
-from noskew.tables.options import ReadOptions, unreadable
+from noskew.tables.options import ReadOptions, too_large, unreadable
 from noskew.tables.table import Block, Cell, Table, to_cell
 
 

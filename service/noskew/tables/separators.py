@@ -35,7 +35,7 @@ def tidied(lines: Iterable[str], separator: str) -> Iterable[str]:
 
 
 class _Fit(NamedTuple):
-    matches: int  # how many of the wanted names the header has
+    matches: int  # the wanted names in the header, and one more for the right number of columns
     header_width: int
     width: int  # of most rows
     evenness: float  # the share of rows with that width
@@ -59,29 +59,32 @@ class Head:
             head.starts.append(rows.line_num)
         return head
 
-    def fit(self, wanted: Sequence[str]) -> _Fit:
+    def fit(self, wanted: Sequence[str], count: int | None) -> _Fit:
         at, matches = best_row(self.rows, wanted)
         lengths = [len(row) for row in self.rows[at:] if row]
         width = commonest(lengths)
         evenness = lengths.count(width) / len(lengths) if width > 1 else 0
-        return _Fit(matches, len(self.rows[at]), width, evenness)
+        return _Fit(matches + (width == count), len(self.rows[at]), width, evenness)
 
 
-def split_head(lines: list[str], wanted: Sequence[str]) -> Head:
-    """By the separator that sets the wanted names apart, and gives rows of even length."""
+def split_head(lines: list[str], wanted: Sequence[str], count: int | None) -> Head:
+    """By the separator that sets the wanted names apart, and gives rows of even length.
+
+    `count` is the number of columns, if the user has named them.
+    """
     text = "".join(lines)
     candidates = []
     for separator in [each for each in _SEPARATORS if each in text] or [","]:
         head = Head.split(lines, separator)
-        fit = head.fit(wanted)
-        if fit.matches == len(wanted) > 1:  # no other separator can set all names apart
+        fit = head.fit(wanted, count)
+        if fit.matches >= len(wanted) > 2:  # no other separator can set all names apart
             return head
         candidates.append((head, fit))
     head, fit = max(candidates, key=lambda candidate: _rank(*candidate))
     if " " not in text and "\t" not in text:
         return head
     spaced = Head.split(lines, " ")
-    return spaced if _spaces_fit_better(spaced.fit(wanted), head, fit) else head
+    return spaced if _spaces_fit_better(spaced.fit(wanted, count), head, fit) else head
 
 
 def _rank(head: Head, fit: _Fit) -> tuple[int, bool, float, bool]:

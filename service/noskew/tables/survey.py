@@ -20,7 +20,7 @@ from noskew.tables.table import Cell, Table
 Range = tuple[float, float]
 
 _CHARACTERS_PER_COLUMN = 600  # in one step of the survey, which makes about 100 rows
-_PATIENCE = 20_000  # rows that are searched for a first mark, or a column's first value
+_PATIENCE = 200_000  # cells that are searched for a first mark, or a column's first value
 _LEADING_ZERO = re.compile("0(?<![0-9.,]0)")
 _DIGITS_TO_NINES = str.maketrans("012345678\0", "9999999990")
 _parse_shape = lru_cache(4096)(notation.parse_number)
@@ -119,7 +119,7 @@ def number_formats(table: Table, ranges: Mapping[int, Range | None]) -> dict[int
             continue
         lacks_mark = table.usual_mark is None and not any(x.mark for x in formats.values())
         lacks_values = any(not (tallies[at].units or tallies[at].words) for at in ranges)
-        if rows >= _PATIENCE or not (lacks_mark or lacks_values):
+        if rows * len(tallies) >= _PATIENCE or not (lacks_mark or lacks_values):
             return formats
     return _decide(table, tallies, ranges)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from noskew.tables.notation import Mark
-from noskew.tables.options import ReadOptions, unreadable
+from noskew.tables.options import ReadOptions, too_large, unreadable
 
 Cell = str | int | float  # an empty cell is "", and a date is ISO text
 MAX_COLUMNS = 10_000
@@ -52,6 +52,12 @@ class Table(ABC):
 
     def _rows_in(self, size: int) -> int:
         return max(1, size // (_CHARACTERS_PER_CELL * max(1, len(self.header))))
+
+
+def check_cell_count(count: int, options: ReadOptions) -> None:
+    """Short rows are filled up with empty cells, which is one more way for a file to inflate."""
+    if options.max_bytes is not None and count > options.max_bytes:
+        raise too_large(options.max_bytes)
 
 
 def to_cell(value: Any) -> Cell:

@@ -13,10 +13,10 @@ from typing import IO
 import orjson
 
 from noskew.errors import TooLarge, listing, shown
-from noskew.tables.archives import scratch_file, too_large
+from noskew.tables.archives import scratch_file
 from noskew.tables.body import Body
 from noskew.tables.header import HEAD_ROWS, Row, best_row, filled, find_start
-from noskew.tables.options import ReadOptions, needs_extra, unreadable
+from noskew.tables.options import ReadOptions, needs_extra, too_large, unreadable
 from noskew.tables.table import Block, Table
 
 _CONVERTER = Path(__file__).with_name("workbook_process.py")
@@ -94,7 +94,7 @@ def _convert(file: IO[bytes], lines: IO[bytes], max_bytes: int | None) -> list[_
             elif len(sheets[-1].head) < HEAD_ROWS:
                 sheets[-1].head.append(orjson.loads(line))
         reason = process.stderr.read().decode(errors="replace").strip()
-    if process.returncode < 0 or "MemoryError" in reason:
+    if process.returncode < 0 or "MemoryError" in reason or "limit exceeded" in reason:
         raise TooLarge(
             "the workbook needs too much memory; delete any cells that lie far outside its table"
         )

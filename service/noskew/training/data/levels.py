@@ -29,7 +29,7 @@ def missing_texts(texts: Iterable[str]) -> set[str]:
     distinct = set(texts)
     missing = set(filter(notation.is_gap, distinct))
     others = distinct - missing
-    if "NA" in missing and len(others) > 1 and others.isdisjoint(_CAPITAL_WORDS):
+    if "NA" in missing and others.isdisjoint(_CAPITAL_WORDS):
         codes = sum(_CODE.fullmatch(text) is not None for text in others)
         if codes > 0.8 * len(others):
             missing.remove("NA")
@@ -44,7 +44,7 @@ def usual_spellings(counts: Mapping[str, int]) -> dict[str, str]:
     """
     truths = {text: notation.truth_value(text) for text in counts}
     if set(truths.values()) == {True, False} and not _has_letter_codes(counts):
-        ranked = sorted(counts, key=lambda text: (len(text), counts[text]))
+        ranked = sorted(counts, key=lambda text: (len(text), counts[text], text.isupper()))
         longest = {truths[text]: text for text in ranked}  # so TRUE rather than 1
         return {text: longest[truth] for text, truth in truths.items()}
 
