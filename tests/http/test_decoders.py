@@ -134,7 +134,7 @@ async def outcome(reply):
 async def decodes_fast(predictor, kind, body, headers):
     """Whether the fast decoder takes the body; if it does, its reply must be the general one's."""
     endpoint = kind(ServedModel(predictor, Limits()))
-    payload = Payload(body, headers, PredictQuery(), reservation(), RequestRecord(b"", "", "", 0))
+    payload = Payload(body, headers, PredictQuery(), reservation(), RequestRecord([], "", "", 0))
     decoded = endpoint.try_decode(body, headers)
     if decoded:
         values, encoder = decoded

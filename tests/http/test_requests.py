@@ -115,8 +115,8 @@ def test_kserves_lists_of_models(server):
 BROKEN = """
 from noskew.cli.main import main
 from noskew.http.apis.native import routes
-from noskew.predictor.answers import Answers
-routes.card = Answers.texts_by_row = None
+from noskew.predictor import reply_parts
+routes.card = reply_parts._json = None
 main()
 """
 

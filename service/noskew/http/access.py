@@ -14,7 +14,7 @@ Headers = dict[bytes, bytes]  # by lower-case name
 
 # These reveal nothing: the pages are empty shells, which ask for the key.
 _OPEN_PATHS = re.compile(r"/|/docs|/static/[\w.-]+|(?:/v2)?/health/(?:live|ready)")
-_PLAIN_TOKEN = re.compile(rb"[\w.:/+=-]{1,128}")
+REQUEST_ID = re.compile(rb"[\w.:/+=-]{1,128}")
 _PORT = re.compile(r":[0-9]*$")
 
 
@@ -53,7 +53,7 @@ class Access:
 def client_request_id(headers: Headers) -> bytes | None:
     """The id that the client or its proxy gave, if it is safe to repeat in a header and a log."""
     given = headers.get(b"x-request-id")
-    return given if given and _PLAIN_TOKEN.fullmatch(given) else None
+    return given if given and REQUEST_ID.fullmatch(given) else None
 
 
 @lru_cache(16)

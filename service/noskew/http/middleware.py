@@ -26,7 +26,7 @@ def record_of(scope: Scope, access: Access) -> RequestRecord:
     if "record" not in state:
         request_id = client_request_id(dict(scope["headers"])) or access.new_request_id()
         method, path = scope.get("method", ""), scope.get("path", "")
-        state["record"] = RequestRecord(request_id, method, path, perf_counter())
+        state["record"] = RequestRecord([request_id], method, path, perf_counter())
     record: RequestRecord = state["record"]
     return record
 
@@ -64,7 +64,9 @@ def _as_refusal(error: Exception, record: RequestRecord) -> NoskewError:
         return error
     if isinstance(error, MemoryError):  # the process has a lower cap than the budget allows for
         return Busy()
-    log.exception("a request failed", extra={"fields": {"request_id": record.request_id.decode()}})
+    log.exception(
+        "a request failed", extra={"fields": {"request_id": record.request_ids[0].decode()}}
+    )
     return Refusal(500, "the server failed; its log has the cause")
 
 
@@ -103,7 +105,7 @@ class _Channel:
         self.has_replied = True
         if self._record.status == CLIENT_LEFT:  # or else the connection has refused it already
             self._record.status = start["status"]
-        headers = [*start["headers"], (b"x-request-id", self._record.request_id), NO_SNIFF]
+        headers = [*start["headers"], (b"x-request-id", self._record.request_ids[0]), NO_SNIFF]
         if self._body_is_unread and self._expects_continue:  # the client may never send that body
             headers.append((b"connection", b"close"))
         return {**start, "headers": headers}

@@ -2,19 +2,20 @@
 
 import json
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 from fastapi import Response
 from msgspec import Struct
 
-from noskew.errors import MAX_ERRORS, MAX_WARNINGS, Entry, entries
-from noskew.predictor.answers import Part, ScoredRows
+from noskew.errors import MAX_ERRORS, MAX_WARNINGS, Entry, entries, findings_within
+from noskew.predictor.answers import Answers
+from noskew.predictor.reply_parts import Part
 
 Header = tuple[bytes, bytes]
 JSON: Header = (b"content-type", b"application/json")
 NO_SNIFF: Header = (b"x-content-type-options", b"nosniff")  # on every reply
 
 _HEADER_ROOM = 3000  # proxies refuse replies whose headers pass 4 KiB
-_SMALL_BATCH = 256  # rows
 
 
 class Reply(Struct, gc=False):
@@ -28,7 +29,8 @@ class Reply(Struct, gc=False):
         return response
 
 
-class ReplyEncoder(Struct, gc=False):
+@dataclass(frozen=True, eq=False)
+class ReplyEncoder:
     """The parts that a reply has for each row, such as a prediction and an interval, and the
     function that assembles a reply from their texts, the number of rows and the warnings.
     """
@@ -36,19 +38,19 @@ class ReplyEncoder(Struct, gc=False):
     parts: tuple[Part, ...]
     assemble: Callable[[Sequence[bytes], int, list[Entry]], Reply]
 
-    def texts(self, scored: ScoredRows) -> Sequence[bytes]:
-        """The text of each part, for rows that have no errors."""
-        answers = scored.answers
-        if scored.count == 1 and len(answers.outputs) <= _SMALL_BATCH:
-            # The other rows are probably single requests too, so all are encoded in one call.
-            return answers.texts_by_row(self.parts)[scored.start]
-        own = scored.alone()
-        return [part.whole(own) for part in self.parts]
+    def encode_each(self, answers: Answers, rows_each: int) -> list[Reply]:
+        """The replies to requests of equal size that were scored together."""
+        assemble = self.assemble
+        texts = list(zip(*[part.split(answers, rows_each) for part in self.parts], strict=True))
+        replies = [assemble(request_texts, rows_each, []) for request_texts in texts]
+        for request in {row // rows_each for warning in answers.warnings for row in warning.rows}:
+            warnings = findings_within(answers.warnings, request * rows_each, rows_each)
+            replies[request] = assemble(texts[request], rows_each, entries(warnings, MAX_WARNINGS))
+        return replies
 
-    def encode(self, scored: ScoredRows) -> Reply:
-        """The reply to a request that was scored in one slice."""
-        warnings = entries(scored.warnings(), MAX_WARNINGS) if scored.answers.warnings else []
-        return self.assemble(self.texts(scored), scored.count, warnings)
+
+def header_lines(headers: Sequence[Header]) -> bytes:
+    return b"".join([b"%b: %b\r\n" % header for header in headers])
 
 
 def short_warnings(warnings: list[Entry]) -> str:

@@ -1,8 +1,7 @@
-"""The answers to a batch, and the parts that replies are put together from."""
+"""The answers to a batch."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import orjson
@@ -21,12 +20,11 @@ class Labels:
         self.values = list(classes)
         self.json = [orjson.dumps(label) for label in classes]
         self.text = [
-            x if isinstance(x, str) else json.decode()
-            for x, json in zip(classes, self.json, strict=True)
+            label if isinstance(label, str) else json.decode()
+            for label, json in zip(classes, self.json, strict=True)
         ]
-        self.keys = [
-            orjson.dumps(text).replace(b"%", b"%%") for text in self.text
-        ]  # for % templates
+        # The keys of a JSON object, escaped for use in a % template.
+        self.keys = [orjson.dumps(text).replace(b"%", b"%%") for text in self.text]
 
 
 @dataclass(slots=True)
@@ -37,7 +35,6 @@ class Answers:
     observed: NDArray[np.floating]
     errors: list[Finding]
     warnings: list[Finding]
-    _texts_by_row: dict[Any, list[tuple[bytes, ...]]] = field(default_factory=dict)
 
     def checked(self, rows_before: int = 0) -> "Answers":
         if self.errors:
@@ -55,14 +52,6 @@ class Answers:
     def best(self) -> list[int]:
         chosen: list[int] = self.outputs.argmax(axis=1).tolist()
         return chosen
-
-    def texts_by_row(self, parts: tuple["Part", ...]) -> list[tuple[bytes, ...]]:
-        """Each row's share of the parts. Requests that were merged into one batch split it once."""
-        texts = self._texts_by_row.get(parts)
-        if texts is None:
-            by_part = [part.each(self) for part in parts]
-            texts = self._texts_by_row[parts] = list(zip(*by_part, strict=True))
-        return texts
 
 
 class ScoredRows(Struct, gc=False):
@@ -93,44 +82,3 @@ class ScoredRows(Struct, gc=False):
             self.errors(),
             self.warnings(),
         )
-
-
-@dataclass(frozen=True, eq=False)
-class Part:
-    """Something that a reply says of every row: `whole` equals `joint.join(each)`."""
-
-    each: Callable[[Answers], list[bytes]]
-    whole: Callable[[Answers], bytes]
-    joint: bytes
-
-
-def listed(each: Callable[[Answers], list[bytes]], joint: bytes = b",") -> Part:
-    return Part(each, lambda answers: joint.join(each(answers)), joint)
-
-
-def _json(array: Any) -> bytes:
-    return orjson.dumps(array, option=orjson.OPT_SERIALIZE_NUMPY)
-
-
-def flat(select: Callable[[Answers], Any]) -> Part:
-    """Numbers with commas between them. A row may have one or several."""
-
-    def each(answers: Answers) -> list[bytes]:
-        array = select(answers)
-        if array.size == len(array):
-            return _json(array.ravel())[1:-1].split(b",")
-        return _json(array)[2:-2].split(b"],[")
-
-    return Part(each, lambda answers: _json(select(answers).ravel())[1:-1], b",")
-
-
-def nested(select: Callable[[Answers], Any]) -> Part:
-    """Like `flat`, with each row in a list of its own; the first "[" and the last "]" are left to the reply."""
-    return Part(flat(select).each, lambda answers: _json(select(answers))[2:-2], b"],[")
-
-
-VALUE = flat(lambda answers: answers.outputs)
-OUTPUTS = nested(lambda answers: answers.outputs)
-INTERVAL = nested(lambda answers: answers.intervals)
-CONFIDENCE = flat(lambda answers: answers.outputs.max(axis=1))
-LABEL = listed(lambda answers: [answers.labels.json[at] for at in answers.best()])

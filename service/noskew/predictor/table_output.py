@@ -6,8 +6,9 @@ from functools import lru_cache
 from typing import Any
 
 from noskew.errors import Finding
-from noskew.predictor.answers import CONFIDENCE, INTERVAL, VALUE, Answers
+from noskew.predictor.answers import Answers
 from noskew.predictor.predictor import Predictor
+from noskew.predictor.reply_parts import CONFIDENCE, INTERVAL, VALUE
 from noskew.tables import writer
 from noskew.tables.arrays import as_floats
 

@@ -19,7 +19,10 @@ class Waiter(Protocol):
 
     values: Packed
     row_count: int
-    cancelled: bool  # it no longer wants an answer
+
+    @property
+    def cancelled(self) -> bool:
+        """Whether it no longer wants an answer."""
 
     def deliver(self, scored: ScoredRows) -> None: ...
 
@@ -34,14 +37,23 @@ class Batcher:
         self._width = runner.predictor.manifest.width
         self._loop = asyncio.get_running_loop()
         self._queue: deque[Waiter] = deque()
-        self._running = False
+        self._next_run: asyncio.Handle | None = None
+        self._is_in_thread = False
 
     def submit(self, waiter: Waiter) -> None:
         """The waiter may have up to the runner's `slice_rows`."""
         self._queue.append(waiter)
-        if not self._running:
-            self._running = True
-            self._loop.call_soon(self._run_batch)
+        self._schedule()
+
+    def flush(self) -> None:
+        """Start the next batch now, and not in the loop's next turn."""
+        if self._next_run is not None:
+            self._next_run.cancel()
+            self._run_batch()
+
+    def _schedule(self) -> None:
+        if self._queue and self._next_run is None and not self._is_in_thread:
+            self._next_run = self._loop.call_soon(self._run_batch)
 
     async def score(self, values: Packed, row_count: int) -> ScoredRows:
         waiter = _WaitingTask(values, row_count)
@@ -62,9 +74,9 @@ class Batcher:
         return waiters
 
     def _run_batch(self) -> None:
+        self._next_run = None
         waiters = self._take_waiters()
         if not waiters:
-            self._running = False
             return
         outcome: Answers | Exception
         try:
@@ -74,6 +86,7 @@ class Batcher:
             if not self._runner.is_short(len(batch.values)):
                 call = self._runner.predict_in_thread(batch)
                 call.add_done_callback(partial(self._deliver_from_thread, waiters))
+                self._is_in_thread = True
                 return
             outcome = self._runner.predict_now(batch)
         except Exception as error:  # each request is to report it, and none to hang
@@ -81,6 +94,7 @@ class Batcher:
         self._deliver(waiters, outcome)
 
     def _deliver_from_thread(self, waiters: list[Waiter], call: asyncio.Future[Answers]) -> None:
+        self._is_in_thread = False
         try:
             outcome: Answers | Exception = call.result()
         except Exception as error:
@@ -88,9 +102,7 @@ class Batcher:
         self._deliver(waiters, outcome)
 
     def _deliver(self, waiters: list[Waiter], outcome: Answers | Exception) -> None:
-        self._running = bool(self._queue)
-        if self._running:
-            self._loop.call_soon(self._run_batch)
+        self._schedule()
         start = 0
         for waiter in waiters:
             if waiter.cancelled:

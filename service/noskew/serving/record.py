@@ -11,7 +11,9 @@ CLIENT_LEFT = 499  # nginx's status for a request that got no reply
 
 
 class RequestRecord(Struct, gc=False):
-    request_id: bytes
+    """Like requests that were answered together share a record, and have equal shares of its rows."""
+
+    request_ids: list[bytes]
     method: str
     path: str
     started: float  # by time.perf_counter

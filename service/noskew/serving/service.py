@@ -108,42 +108,36 @@ class Service:
 
     # Counts
 
-    def request_finished(self, request: RequestRecord) -> None:
+    def request_finished(self, record: RequestRecord) -> None:
         """Every request ends here, once. Its rows count only if it was answered."""
-        seconds, model = perf_counter() - request.started, request.model
+        seconds, model = perf_counter() - record.started, record.model
         self._has_new_counts = True
-        self.stats.count_request(
-            request.route, model.name if model else "", request.status, seconds
-        )
-        if model and request.status == 200:
-            for scored in request.scored:
+        name, count = model.name if model else "", len(record.request_ids)
+        self.stats.count_requests(record.route, name, record.status, seconds, count)
+        if model and record.status == 200:
+            for scored in record.scored:
                 self._count_rows(model, scored)
-        if self._access_log:
+        for request_id in record.request_ids if self._access_log else ():
             fields = {
-                "request_id": request.request_id.decode(),
-                "method": request.method,
-                "path": request.path[:300],
-                "status": request.status,
+                "request_id": request_id.decode(),
+                "method": record.method,
+                "path": record.path[:300],
+                "status": record.status,
                 "ms": round(seconds * 1e3, 3),
             }
             log.info("request", extra={"fields": fields})
 
     def _count_rows(self, model: ServedModel, scored: ScoredRows) -> None:
-        observed, start, count = scored.answers.observed, scored.start, scored.count
-        if start == 0:
+        answers = scored.alone()
+        refused = answers.refused()  # a scored file may have rows that failed
+        rows = np.delete(answers.observed, list(refused), axis=0) if refused else answers.observed
+        model.drift_window.add(rows)
+        self.stats.count("rows", model.name, amount=len(rows))
+        if scored.start == 0:
             self.stats.count("batches", model.name)
-        refused: set[int] = set()
-        if scored.answers.errors:  # a scored file may have rows that failed
-            own = scored.alone()
-            refused = own.refused()
-            observed = np.delete(own.observed, list(refused), axis=0)
-            start, count = 0, len(observed)
-        model.drift_window.add(observed, start, count)
-        self.stats.count("rows", model.name, "", count)
-        if scored.answers.warnings:
-            for warning in scored.warnings():
-                warned_rows = set(warning.rows) - refused if refused else warning.rows
-                self.stats.count("warnings", model.name, warning.code, len(warned_rows))
+        for warning in answers.warnings:
+            warned_rows = set(warning.rows) - refused if refused else warning.rows
+            self.stats.count("warnings", model.name, warning.code, len(warned_rows))
 
     def _current_stats(self) -> Stats:
         while self._failed_loads:

@@ -23,12 +23,14 @@ class Stats(msgspec.Struct):
         key = counter, model, code
         self.counts[key] = self.counts.get(key, 0) + amount
 
-    def count_request(self, route: str, model: str, status: int, seconds: float) -> None:
+    def count_requests(
+        self, route: str, model: str, status: int, seconds: float, count: int
+    ) -> None:
         histogram = self.requests.get((route, model, status))
         if histogram is None:
             histogram = self.requests[route, model, status] = [0.0] * (len(LATENCY_BUCKETS) + 2)
-        histogram[bisect_left(LATENCY_BUCKETS, seconds)] += 1
-        histogram[-1] += seconds
+        histogram[bisect_left(LATENCY_BUCKETS, seconds)] += count
+        histogram[-1] += seconds * count
 
     def copy(self) -> "Stats":
         requests = {key: histogram.copy() for key, histogram in self.requests.items()}

@@ -89,14 +89,15 @@ class Endpoint:
         warnings: list[Finding] = []
         row_count = listed_warnings = omitted_warnings = 0
         async for scored in self.slices(batches, payload):
-            found = [warning.moved(row_count) for warning in scored.warnings()]
+            answers = scored.alone()
+            found = [warning.moved(row_count) for warning in answers.warnings]
             warning_count = sum(len(warning.rows) for warning in found)
             if listed_warnings < MAX_WARNINGS:
                 warnings += found
                 listed_warnings += warning_count
             else:
                 omitted_warnings += warning_count
-            texts_by_slice.append(encoder.texts(scored))
+            texts_by_slice.append([part.whole(answers) for part in encoder.parts])
             payload.reservation.take(_REPLY_COPIES * sum(map(len, texts_by_slice[-1])))
             row_count += scored.count
         texts_by_part = zip(*texts_by_slice, strict=True)

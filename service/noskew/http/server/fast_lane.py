@@ -1,232 +1,258 @@
 """Answers plain predict requests straight from the socket, without ASGI, a task or FastAPI.
 
-Like a fast decoder, the lane accepts or defers. It keeps a request's bytes until it has written the
-reply, and to defer is to feed those bytes to uvicorn as if they had just arrived. So the lane writes
-no error, and has no rules of its own for pipelining, deadlines or shutdown: it defers.
+Like a fast decoder, the lane accepts or defers. It keeps a request's bytes until it has written
+the reply, and to defer is to feed those bytes to uvicorn as if they had just arrived. So the lane
+writes no error, and has no rules of its own for pipelining, deadlines or shutdown: it defers.
+
+A request passes through `FastLane.accept`, `FastLane._decode`, the batcher, and `_Group.deliver`.
 """
 
-from collections.abc import Callable
-from functools import lru_cache
+import asyncio
+from functools import partial
 from time import perf_counter
 from typing import Protocol
 
-import httptools
 from msgspec import Struct
+from uvicorn.server import ServerState
 
 from noskew.errors import NoskewError
-from noskew.http.access import Access, client_request_id
+from noskew.http.access import Access
 from noskew.http.apis.endpoint import Endpoint, Endpoints
 from noskew.http.decoding.body import BODY_COPIES, LIGHT_BODY_BYTES
-from noskew.http.replies import NO_SNIFF, Header, ReplyEncoder
+from noskew.http.replies import NO_SNIFF, Header, ReplyEncoder, header_lines
+from noskew.http.server.lane_heads import Head, HeadReader
 from noskew.http.server.settings import Settings
 from noskew.predictor.answers import ScoredRows
 from noskew.serving.batcher import Packed
 from noskew.serving.budget import Reservation
-from noskew.serving.record import RequestRecord
+from noskew.serving.record import CLIENT_LEFT, RequestRecord
 from noskew.serving.service import Service
 
 _LONGEST_HEAD = 4096
-_LONGEST_BODY = 1 << 18
-_CACHED_HEADS = 1024
-_DEFERRED_HEADERS = frozenset([b"transfer-encoding", b"content-encoding", b"expect", b"upgrade"])
+_KEEP_ALIVE_REPLY = b"%bcontent-length: %d\r\nx-request-id: %b\r\n\r\n%b"
+_CLOSING_REPLY = b"%bcontent-length: %d\r\nx-request-id: %b\r\nconnection: close\r\n\r\n%b"
 
 
 class Connection(Protocol):
-    """What the lane needs of a connection. Each of these calls ends the lane's part in a request."""
-
-    def write_lane_reply(
-        self, headers: bytes, request_id: bytes, body: bytes, keep_alive: bool
-    ) -> None: ...
+    transport: asyncio.Transport
+    lane_request: "LaneRequest | None"  # the lane's part in a request ends when this is reset
 
     def pass_to_app(self, data: bytes) -> None: ...
 
 
-class Head(Struct, gc=False):
-    """The head of a request that the lane may take."""
+class LaneRequest(Struct, eq=False):
+    connection: Connection
+    head: Head
+    endpoint: Endpoint
+    request_id: bytes
+    started: float
+    data: bytes  # all that has arrived of it
+    body_start: int
+    reservation: Reservation | None = None
 
-    url: bytes
-    path: str
-    headers: dict[bytes, bytes]
-    length: int  # of the head
-    body_length: int
-    keep_alive: bool
-    request_id: bytes | None
+    @property
+    def missing_bytes(self) -> int:
+        return self.body_start + self.head.body_length - len(self.data)
 
+    def is_in_lane(self) -> bool:
+        return self.connection.lane_request is self
 
-class _HeadParser:
-    """Gathers what httptools finds in one head."""
+    def leave_lane(self) -> None:
+        self.connection.lane_request = None
+        if self.reservation:
+            self.reservation.release()
 
-    def __init__(self, head: bytes) -> None:
-        self.url = b""
-        self.headers: dict[bytes, bytes] = {}
-        self.is_complete = self.keep_alive = False
-        self._parser = httptools.HttpRequestParser(self)
-        try:
-            self._parser.feed_data(head)
-        except (httptools.HttpParserError, httptools.HttpParserUpgrade):
-            self.is_complete = False
-        del self._parser  # which refers back to this object
-
-    def on_url(self, url: bytes) -> None:
-        self.url += url
-
-    def on_header(self, name: bytes, value: bytes) -> None:
-        self.headers[name.lower()] = value.rstrip(b" \t")
-
-    def on_headers_complete(self) -> None:
-        self.is_complete = True
-        self.keep_alive = (
-            self._parser.should_keep_alive() and self._parser.get_http_version() == "1.1"
-        )
+    def defer(self) -> None:
+        if self.is_in_lane():
+            self.leave_lane()
+            self.connection.pass_to_app(self.data)
 
 
 class FastLane:
     """One for each worker."""
 
     def __init__(
-        self, service: Service, settings: Settings, access: Access, endpoints: Endpoints
+        self,
+        service: Service,
+        settings: Settings,
+        access: Access,
+        endpoints: Endpoints,
+        server_state: ServerState,
     ) -> None:
-        self.service, self.new_request_id = service, access.new_request_id
-        self._access, self._endpoints = access, endpoints
+        self.service = service
+        self._endpoints, self._server_state = endpoints, server_state
+        self._heads = HeadReader(settings, access)
+        self._new_request_id = access.new_request_id
         self._longest_head = min(_LONGEST_HEAD, settings.max_header_bytes // 2)
-        self._longest_body = min(_LONGEST_BODY, settings.max_body_bytes)
-        self._deferred_headers = _DEFERRED_HEADERS
         self._common_headers: tuple[Header, ...] = (NO_SNIFF,)
-        if (
-            settings.cors_origins
-        ):  # the CORS middleware answers browsers, and marks all other replies
-            self._deferred_headers |= {b"origin"}
+        if settings.cors_origins:  # as the CORS middleware marks replies to other clients
             self._common_headers += ((b"vary", b"Origin"),)
-        # Most clients send the same head again and again, and most replies have the same headers.
-        self._read_head: Callable[[bytes], Head | None] = lru_cache(_CACHED_HEADS)(self._parse_head)
-        self.header_lines = lru_cache(64)(self._render_headers)
+        self._arrived: list[LaneRequest] = []  # light requests of this turn of the loop
 
-    def accept(self, connection: Connection, data: bytes) -> "LaneRequest | None":
-        """Take the request that these bytes begin, if it is a plain POST to a known predict route."""
-        head_end = data.find(b"\r\n\r\n", 0, self._longest_head)
-        head = self._read_head(data[: head_end + 4]) if head_end > 0 else None
+    def accept(self, connection: Connection, data: bytes) -> bool:
+        """Take the request that these bytes begin, if it is a plain POST to a known predict URL."""
+        body_start = data.find(b"\r\n\r\n", 0, self._longest_head) + 4
+        head, request_id = self._heads.known.get(data[:body_start]), None
         if head is None:
-            return None
+            head, request_id = self._heads.read(data[:body_start])
+            if head is None:
+                return False
         endpoint = self._endpoints.by_url.get(head.url)
-        return None if endpoint is None else LaneRequest(self, connection, head, endpoint)
-
-    def _parse_head(self, head: bytes) -> Head | None:
-        if not head.startswith(b"POST "):
-            return None
-        parsed = _HeadParser(head)
-        headers = parsed.headers
-        if not parsed.is_complete or not self._deferred_headers.isdisjoint(headers):
-            return None
-        body_length = int(headers.get(b"content-length", 0))
-        if not 0 < body_length <= self._longest_body or not self._access.allows(headers):
-            return None
-        path = parsed.url.partition(b"?")[0].decode("latin-1")
-        request_id = client_request_id(headers)
-        return Head(
-            parsed.url, path, headers, len(head), body_length, parsed.keep_alive, request_id
+        if endpoint is None:
+            return False
+        request_id = request_id or self._new_request_id()
+        request = connection.lane_request = LaneRequest(
+            connection, head, endpoint, request_id, perf_counter(), data, body_start
         )
+        if len(data) - body_start == head.body_length <= LIGHT_BODY_BYTES:
+            self._decode_this_turn(request)
+        else:
+            self._continue(request, len(data))
+        return True
 
-    def _render_headers(self, headers: tuple[Header, ...]) -> bytes:
-        return b"".join([b"%b: %b\r\n" % header for header in (*headers, *self._common_headers)])
+    def receive_more(self, request: LaneRequest, data: bytes) -> None:
+        request.data += data
+        self._continue(request, len(data))
 
+    def client_left(self, request: LaneRequest) -> None:
+        request.leave_lane()
+        self.finish([request], CLIENT_LEFT)
 
-class LaneRequest:
-    """One request in the lane: `receive`, then `_decode`, then the batcher calls `deliver`."""
+    def _continue(self, request: LaneRequest, new_bytes: int) -> None:
+        is_light = request.head.body_length <= LIGHT_BODY_BYTES
+        if request.missing_bytes < 0 or not (is_light or self._reserve(request, new_bytes)):
+            request.defer()  # another request follows this one, or the worker's memory is taken
+        elif request.missing_bytes == 0 and is_light:
+            self._decode_this_turn(request)
+        elif request.missing_bytes == 0:
+            self.service.budget.pacer.call_in_turn(partial(self._decode, [request]))
 
-    __slots__ = (
-        "_connection", "_data", "_encoder", "_endpoint", "_head", "_lane", "_reservation", "_started",
-        "cancelled", "is_receiving", "row_count", "values",
-    )  # fmt: skip
-    values: Packed
-    row_count: int
-    _encoder: ReplyEncoder
-
-    def __init__(
-        self, lane: FastLane, connection: Connection, head: Head, endpoint: Endpoint
-    ) -> None:
-        self._lane, self._connection, self._head, self._endpoint = lane, connection, head, endpoint
-        self._started = perf_counter()
-        self._data = b""  # all that the connection has received of this request
-        self._reservation: Reservation | None = None
-        self.is_receiving, self.cancelled = True, False
-
-    def receive(self, data: bytes) -> None:
-        self._data += data
-        head = self._head
-        missing = head.length + head.body_length - len(self._data)
-        is_light = head.body_length <= LIGHT_BODY_BYTES
-        if missing < 0 or not (is_light or self._reserve(len(data))):
-            self.defer()  # another request follows this one, or the worker's memory is taken
-        elif missing == 0:
-            self.is_receiving = False
-            if is_light:
-                self._decode()
-            else:
-                self._lane.service.budget.pacer.call_in_turn(self._decode)
-
-    def _reserve(self, size: int) -> bool:
-        if self._reservation is None:
-            self._reservation = Reservation(self._lane.service.budget, self._endpoint.model.limits)
+    def _reserve(self, request: LaneRequest, size: int) -> bool:
+        if request.reservation is None:
+            request.reservation = Reservation(self.service.budget, request.endpoint.model.limits)
         try:
-            self._reservation.take(BODY_COPIES * size)
+            request.reservation.take(BODY_COPIES * size)
         except NoskewError:
             return False
         return True
 
-    def _decode(self) -> None:
-        if self.cancelled:
-            return
-        head, model = self._head, self._endpoint.model
-        try:
-            decoded = self._endpoint.try_decode(self._data[head.length :], head.headers)
-        except Exception as error:
-            return self.fail(error)
-        if decoded is None:
-            return self.defer()
-        self.values, self._encoder = decoded
-        self.row_count = row_count = len(self.values) // (8 * model.width)
-        if row_count > model.runner.slice_rows or row_count > model.limits.max_rows:
-            return self.defer()
-        model.batcher_for(row_count).submit(self)
+    def _decode_this_turn(self, request: LaneRequest) -> None:
+        """Requests are decoded together once all sockets are read, which is faster than singly."""
+        if not self._arrived:
+            asyncio.get_running_loop().call_soon(self._decode_arrived)
+        self._arrived.append(request)
 
-    def deliver(self, scored: ScoredRows) -> None:
-        if scored.answers.errors and scored.errors():
-            return self.defer()
-        try:
-            reply = self._encoder.encode(scored)
-        except Exception as error:
-            return self.fail(error)
-        lane, record = self._lane, self._record()
-        header_lines = lane.header_lines(reply.headers)
-        self._connection.write_lane_reply(
-            header_lines, record.request_id, reply.body, self._head.keep_alive
+    def _decode_arrived(self) -> None:
+        requests, self._arrived = self._arrived, []
+        self._decode(requests)
+
+    def _decode(self, requests: list[LaneRequest]) -> None:
+        """Decode the requests, and give them to their models' batchers in groups of like ones."""
+        groups: list[_Group] = []
+        open_groups: dict[tuple[bytes, ReplyEncoder, int], _Group] = {}
+        for request in requests:
+            if not request.is_in_lane():
+                continue
+            head = request.head
+            try:
+                decoded = request.endpoint.try_decode(
+                    request.data[request.body_start :], head.headers
+                )
+            except Exception:  # FastAPI will meet the same fault, and will log and answer it
+                decoded = None
+            if decoded is None:
+                request.defer()
+                continue
+            values, encoder = decoded
+            key = head.url, encoder, len(values)
+            group = open_groups.get(key)
+            if group is None or len(group.requests) >= group.capacity:
+                group = open_groups[key] = _Group(self, request.endpoint, encoder, len(values))
+                groups.append(group)
+            group.requests.append(request)
+            group.pieces.append(values)
+        for group in groups:
+            group.submit()
+        for batcher in {group.batcher for group in groups}:
+            batcher.flush()
+
+    def reply_start(self, headers: tuple[Header, ...]) -> bytes:
+        date = self._server_state.default_headers
+        return b"HTTP/1.1 200 OK\r\n" + header_lines([*date, *headers, *self._common_headers])
+
+    def finish(self, requests: list[LaneRequest], status: int, *scored: ScoredRows) -> None:
+        first, request_ids = requests[0], [request.request_id for request in requests]
+        path = first.head.url.partition(b"?")[0].decode("latin-1")
+        route, model = first.endpoint.route, first.endpoint.model
+        record = RequestRecord(
+            request_ids, "POST", path, first.started, route, model, scored, status
         )
-        record.status, record.scored = reply.status, (scored,)
-        if self._reservation:
-            self._reservation.release()
-        lane.service.stats.count("fast_lane_requests")
-        lane.service.request_finished(record)
+        self.service.request_finished(record)
+
+
+class _Group:
+    """Requests with the same URL, encoder and number of rows. The batcher takes them as one."""
+
+    def __init__(
+        self, lane: FastLane, endpoint: Endpoint, encoder: ReplyEncoder, size: int
+    ) -> None:
+        self._lane, self._model, self._encoder = lane, endpoint.model, encoder
+        self._rows_each = size // (8 * self._model.width)  # of float64 values
+        self.capacity = self._model.runner.slice_rows // self._rows_each
+        self.batcher = self._model.batcher_for(self._rows_each)
+        self.requests: list[LaneRequest] = []
+        self.pieces: list[Packed] = []  # each request's values
+
+    def submit(self) -> None:
+        if self.capacity == 0 or self._rows_each > self._model.limits.max_rows:
+            return self._defer_all()  # FastAPI cuts such a request into slices, or refuses it
+        self.values = self.pieces[0] if len(self.pieces) == 1 else b"".join(self.pieces)
+        self.row_count = self._rows_each * len(self.requests)
+        self.batcher.submit(self)
+
+    @property
+    def cancelled(self) -> bool:
+        return not any(map(LaneRequest.is_in_lane, self.requests))
 
     def fail(self, error: Exception) -> None:
-        """FastAPI will meet the same fault, and will log and answer it."""
-        self.defer()
+        self._defer_all()  # FastAPI will meet the same fault, and will log and answer it
 
-    def defer(self) -> None:
-        self._cancel()
-        self._connection.pass_to_app(self._data)
+    def _defer_all(self) -> None:
+        for request in self.requests:
+            request.defer()
 
-    def client_left(self) -> None:
-        self._cancel()
-        self._lane.service.request_finished(self._record())
+    def deliver(self, scored: ScoredRows) -> None:
+        answers, lane = scored.alone(), self._lane
+        for row in answers.refused():
+            self.requests[row // self._rows_each].defer()
+        try:
+            replies = self._encoder.encode_each(answers, self._rows_each)
+        except Exception as error:
+            return self.fail(error)
+        answered = []
+        headers, start, keep_alive = None, b"", not lane.service.draining
+        for request, reply in zip(self.requests, replies, strict=True):
+            if not request.is_in_lane():
+                continue
+            request.leave_lane()
+            if reply.headers != headers:
+                headers, start = reply.headers, lane.reply_start(reply.headers)
+            transport, fields = (
+                request.connection.transport,
+                (start, len(reply.body), request.request_id, reply.body),
+            )
+            if keep_alive and request.head.keep_alive:
+                transport.write(_KEEP_ALIVE_REPLY % fields)
+            else:
+                transport.write(_CLOSING_REPLY % fields)
+                transport.close()
+            answered.append(request)
+        self._count(answered, scored)
 
-    def _cancel(self) -> None:
-        self.cancelled = True
-        if self._reservation:
-            self._reservation.release()
-
-    def _record(self) -> RequestRecord:
-        head, endpoint = self._head, self._endpoint
-        request_id = head.request_id or self._lane.new_request_id()
-        return RequestRecord(
-            request_id, "POST", head.path, self._started, endpoint.route, endpoint.model
-        )
+    def _count(self, answered: list[LaneRequest], scored: ScoredRows) -> None:
+        self._lane.service.stats.count("fast_lane_requests", amount=len(answered))
+        if len(answered) == len(self.requests):
+            return self._lane.finish(answered, 200, scored)
+        for request in answered:
+            start = scored.start + self._rows_each * self.requests.index(request)
+            self._lane.finish([request], 200, ScoredRows(scored.answers, start, self._rows_each))

@@ -5,7 +5,6 @@ This extends a class that is internal to uvicorn, which is therefore pinned to o
 
 import asyncio
 import socket
-import time
 from typing import Any
 
 import httptools
@@ -20,13 +19,12 @@ from uvicorn.protocols.http.httptools_impl import (
 from noskew.http.apis import error_reply
 from noskew.http.failures import Refusal
 from noskew.http.middleware import record_of
-from noskew.http.replies import NO_SNIFF
+from noskew.http.replies import NO_SNIFF, header_lines
 from noskew.http.server.deadlines import PROGRESS_BYTES, Deadline, Phase
 from noskew.http.server.fast_lane import FastLane, LaneRequest
 from noskew.http.server.settings import Settings
 
 _MOST_HEADERS = 1000
-_LANE_REPLY = b"HTTP/1.1 200 OK\r\ndate: %b\r\n%bcontent-length: %d\r\nx-request-id: %b\r\n%b\r\n%b"
 
 
 class Protocol(HttpToolsProtocol):
@@ -35,8 +33,9 @@ class Protocol(HttpToolsProtocol):
         self._state = api.state
         self._settings: Settings = api.state.settings
         self._lane = lane
-        self._lane_request: LaneRequest | None = None
-        self._lane_replies = 0
+        self.lane_request: LaneRequest | None = None
+        self._lane_requests = 0
+        self._app_is_busy = False  # from the first byte that uvicorn is fed, until its last reply
         self._answering: RequestResponseCycle | None = None  # self.cycle is the last one parsed
         self._in_head = self._in_body = False  # where uvicorn's parser stands
         self._request_bytes = 0  # of the request being parsed, but for the packet in which it began
@@ -50,39 +49,17 @@ class Protocol(HttpToolsProtocol):
     # Bytes go to the fast lane, or else to uvicorn's parser and on to FastAPI.
 
     def data_received(self, data: bytes) -> None:
-        request = self._lane_request
-        if request is None and self._lane is not None and self._is_idle():
-            request = self._lane_request = self._lane.accept(self, data)
-        if request is None:
+        if self._lane is None:
             self.pass_to_app(data)
+        elif self.lane_request is not None:
+            self._lane.receive_more(self.lane_request, data)
+        elif not self._app_is_busy and not self.flow.write_paused and self._lane.accept(self, data):
+            self._lane_requests += 1
         else:
-            request.receive(data)
-
-    def _is_idle(self) -> bool:
-        is_answering = self.cycle is not None and not self.cycle.response_complete
-        return not (
-            self._in_head
-            or self._in_body
-            or is_answering
-            or self._refused
-            or self.flow.write_paused
-        )
-
-    def write_lane_reply(
-        self, headers: bytes, request_id: bytes, body: bytes, keep_alive: bool
-    ) -> None:
-        self._lane_request = None
-        self._lane_replies += 1
-        # uvicorn sets the deadline when the server starts to drain.
-        closes = not keep_alive or time.monotonic() >= self.deadline
-        closing = b"connection: close\r\n" if closes else b""
-        date = self.server_state.default_headers[0][1]
-        self.transport.write(_LANE_REPLY % (date, headers, len(body), request_id, closing, body))
-        if closes:
-            self.transport.close()
+            self.pass_to_app(data)
 
     def pass_to_app(self, data: bytes) -> None:
-        self._lane_request = None
+        self._app_is_busy = True
         while data and not self._refused:
             self._request_bytes += len(data)
             try:
@@ -95,8 +72,8 @@ class Protocol(HttpToolsProtocol):
                 return self._check_size()
 
     def _leave_lane(self) -> None:
-        if self._lane_request is not None:
-            self._lane_request.defer()
+        if self.lane_request is not None:
+            self.lane_request.defer()
 
     # The parser's callbacks
 
@@ -138,6 +115,8 @@ class Protocol(HttpToolsProtocol):
         self._unset_keepalive_if_required()  # check_deadlines closes idle connections
         if not self.transport.is_closing():
             self.flow.resume_reading()
+        is_parsing = self._in_head or self._in_body or self._refused
+        self._app_is_busy = is_parsing or not self.cycle.response_complete
 
     # The end of a connection
 
@@ -159,9 +138,8 @@ class Protocol(HttpToolsProtocol):
         return True
 
     def connection_lost(self, exc: Exception | None) -> None:
-        if self._lane_request is not None:
-            self._lane_request.client_left()
-            self._lane_request = None
+        if self._lane is not None and self.lane_request is not None:
+            self._lane.client_left(self.lane_request)
         self._disconnect(
             self._answering
         )  # uvicorn tells only the last of several pipelined requests
@@ -193,7 +171,7 @@ class Protocol(HttpToolsProtocol):
 
     def check_deadlines(self, now: float) -> None:
         """The server calls this a few times a second, so that no request pays for a timer."""
-        if self._lane_request is not None and self._lane_request.is_receiving:
+        if self.lane_request is not None and self.lane_request.missing_bytes:
             self._leave_lane()
         phase = self._phase()
         if self._deadline.has_passed(phase, self._progress(phase), now):
@@ -215,9 +193,9 @@ class Protocol(HttpToolsProtocol):
             return "work" if is_answering and not self.cycle.disconnected else "refused"
         if self._in_body and not self.pipeline:
             return "body"
-        if is_answering or self._lane_request is not None:
+        if is_answering or self.lane_request is not None:
             return "work"
-        has_had_request = self.cycle is not None or self._lane_replies > 0
+        has_had_request = self.cycle is not None or self._lane_requests > 0
         return "idle" if has_had_request and not self._in_head else "headers"
 
     def _progress(self, phase: Phase) -> object:
@@ -225,7 +203,7 @@ class Protocol(HttpToolsProtocol):
         if phase == "body":
             return self.cycle, self._request_bytes // PROGRESS_BYTES
         unsent_bytes = self._answering and self._answering.expected_content_length
-        return self._answering, unsent_bytes, self._lane_replies
+        return self._answering, unsent_bytes, self._lane_requests
 
     def _was_reset(self) -> bool:
         connection = self.transport.get_extra_info("socket")
@@ -257,7 +235,7 @@ class Protocol(HttpToolsProtocol):
                 self.cycle.keep_alive = False  # earlier requests are answered, and this one is not
                 return
         if not has_replied:
-            self._write_refusal(Refusal(status, message), record.request_id)
+            self._write_refusal(Refusal(status, message), record.request_ids[0])
         # Reading goes on for a moment, so that a client that is still sending gets to see the reply.
         self.flow.resume_reading()
         self.transport.write_eof()
@@ -271,8 +249,9 @@ class Protocol(HttpToolsProtocol):
             (b"x-request-id", request_id),
             (b"connection", b"close"),
         )
-        lines = b"".join([b"%b: %b\r\n" % header for header in headers])
-        self.transport.write(STATUS_LINE[reply.status] + lines + b"\r\n" + reply.body)
+        self.transport.write(
+            STATUS_LINE[reply.status] + header_lines(headers) + b"\r\n" + reply.body
+        )
 
 
 class _FlowControl(FlowControl):

@@ -6,7 +6,6 @@ import signal
 import socket
 from collections.abc import Coroutine, Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
 from typing import Any
 
 import uvicorn
@@ -30,8 +29,6 @@ class Worker(uvicorn.Server):
 
     def __init__(self, service: Service, settings: Settings, channel: Channel | None) -> None:
         api = app.create(service, settings)
-        lane = FastLane(service, settings, api.state.access, api.state.endpoints)
-        self._make_protocol = partial(Protocol, api, lane if settings.fast_lane else None)
         config = uvicorn.Config(
             api,
             loop="uvloop",
@@ -50,11 +47,19 @@ class Worker(uvicorn.Server):
         )
         super().__init__(config)
         self.server_state.connections = service.connections
+        self._api = api
+        self._lane = None
+        if settings.fast_lane:
+            access, endpoints = api.state.access, api.state.endpoints
+            self._lane = FastLane(service, settings, access, endpoints, self.server_state)
         self._service = service
         self._channel = channel
         self._parent_pid = os.getppid()
         self._shutdown = Shutdown(exit_deadline(settings), self._drain)
         self._background_tasks: set[asyncio.Task[None]] = set()
+
+    def _make_protocol(self, **uvicorn_arguments: Any) -> Protocol:
+        return Protocol(self._api, self._lane, **uvicorn_arguments)
 
     @contextmanager
     def capture_signals(self) -> Iterator[None]:

@@ -6,8 +6,8 @@ import orjson
 
 from noskew.errors import Entry
 from noskew.http.replies import JSON, Reply, ReplyEncoder
-from noskew.predictor.answers import CONFIDENCE, INTERVAL, LABEL, OUTPUTS, VALUE, Part
 from noskew.predictor.predictor import Predictor
+from noskew.predictor.reply_parts import CONFIDENCE, INTERVAL, LABEL, OUTPUTS, VALUE, Part
 
 _HEADERS = (JSON,)
 

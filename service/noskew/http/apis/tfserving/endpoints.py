@@ -11,7 +11,8 @@ from noskew.http.apis.tfserving.schemas import SIGNATURE
 from noskew.http.decoding import jsontext
 from noskew.http.decoding.rows import flatten, members
 from noskew.http.replies import JSON, Reply, ReplyEncoder, short_warnings
-from noskew.predictor.answers import OUTPUTS, VALUE, Answers, Part, listed
+from noskew.predictor.answers import Answers
+from noskew.predictor.reply_parts import OUTPUTS, VALUE, Part, listed
 from noskew.preprocessing.batch import Batch
 from noskew.preprocessing.columns.records import Repeated
 from noskew.schema import name_key
@@ -203,7 +204,7 @@ class _ExamplesEndpoint(_V1Endpoint):
 
 def _label_score_pairs(answers: Answers) -> list[bytes]:
     template = b"[" + b",".join(b"[" + key + b",%b]" for key in answers.labels.keys) + b"]"
-    return [template % tuple(row.split(b",")) for row in OUTPUTS.each(answers)]
+    return [template % tuple(row.split(b",")) for row in OUTPUTS.split(answers, 1)]
 
 
 class Regress(_ExamplesEndpoint):

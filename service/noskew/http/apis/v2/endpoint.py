@@ -93,11 +93,11 @@ class Infer(Endpoint):
             values = self._from_json(data_arrays, plan)
         else:
             values = self._from_binary(memoryview(body)[int(length) :], plan)
-        return (
-            (values, plan.outputs.encoder(leading_id[1] if leading_id else None))
-            if values
-            else None
-        )
+        if not values:
+            return None
+        if leading_id:
+            return values, plan.outputs.encoder_with_id(leading_id[1])
+        return values, plan.outputs.encoder
 
     def _plain_plan(self, header: bytes) -> _Plan | None:
         try:
@@ -163,7 +163,7 @@ class Infer(Endpoint):
         plan = self._plan(document, inputs)
         reservation.limits.check_rows(plan.row_count)
         reply = await self.score(
-            await self._batches(plan, binary, reservation), plan.outputs.encoder(), payload
+            await self._batches(plan, binary, reservation), plan.outputs.encoder, payload
         )
         encoding = plan.compression(payload.headers)
         if encoding is None:

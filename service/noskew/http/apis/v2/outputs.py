@@ -14,8 +14,9 @@ from noskew.errors import Entry, InvalidInput, listing, shown
 from noskew.http.apis.v2.inputs import STRING_LENGTH, parameters
 from noskew.http.decoding.rows import members
 from noskew.http.replies import JSON, Reply, ReplyEncoder, short_warnings
-from noskew.predictor.answers import Answers, Part, flat, listed
+from noskew.predictor.answers import Answers
 from noskew.predictor.predictor import Predictor
+from noskew.predictor.reply_parts import Part, flat, listed
 
 HEADER_LENGTH = b"inference-header-content-length"
 _BINARY = (b"content-type", b"application/octet-stream")
@@ -31,14 +32,11 @@ class OutputTensor:
 
 
 def _floats(width: int, select: Callable[[Answers], Any]) -> OutputTensor:
-    def whole(answers: Answers) -> bytes:
-        return bytes(select(answers).tobytes())
+    def split(answers: Answers, rows_each: int) -> list[bytes]:
+        data, size = select(answers).tobytes(), 4 * width * rows_each
+        return [data[start : start + size] for start in range(0, len(data), size)]
 
-    def each(answers: Answers) -> list[bytes]:
-        data, row_bytes = whole(answers), 4 * width
-        return [data[start : start + row_bytes] for start in range(0, len(data), row_bytes)]
-
-    return OutputTensor("FP32", width, flat(select), Part(each, whole, b""))
+    return OutputTensor("FP32", width, flat(select), Part(split, b""))
 
 
 def _length_prefixed(text: str) -> bytes:
@@ -119,11 +117,10 @@ class RequestedOutputs:
             isinstance(request_id, str) and _VALID_ID.fullmatch(request_id)
         ):
             raise InvalidInput("'id' must be a string of up to 1,000 characters")
-        self._id_json = b"" if request_id is None else orjson.dumps(request_id)
+        self.encoder = self.encoder_with_id(b"" if request_id is None else orjson.dumps(request_id))
 
-    def encoder(self, id_json: bytes | None = None) -> ReplyEncoder:
-        """`id_json` replaces the id of the request that these outputs were read from."""
-        return ReplyEncoder(self._parts, partial(self._assemble, id_json or self._id_json))
+    def encoder_with_id(self, id_json: bytes) -> ReplyEncoder:
+        return ReplyEncoder(self._parts, partial(self._assemble, id_json))
 
     def _assemble(
         self, id_json: bytes, texts: Sequence[bytes], row_count: int, warnings: list[Entry]

@@ -1,0 +1,84 @@
+"""Reads the heads of requests for the fast lane, and remembers httptools' reading of each."""
+
+import re
+
+import httptools
+from msgspec import Struct
+
+from noskew.http.access import REQUEST_ID, Access
+from noskew.http.server.settings import Settings
+
+_LONGEST_BODY = 1 << 18
+_MOST_HEADS = 1024
+_DEFERRED_HEADERS = {b"transfer-encoding", b"content-encoding", b"expect", b"upgrade"}
+_REQUEST_ID_LINE = re.compile(rb"\r\n(?i:x-request-id): ?(%b)(?=\r\n)" % REQUEST_ID.pattern)
+
+
+class Head(Struct, gc=False):
+    """The head of a POST that has a modest body, and access to the models."""
+
+    url: bytes
+    headers: dict[bytes, bytes]
+    body_length: int
+    keep_alive: bool
+
+
+class HeadReader:
+    """Most clients send the same head again and again, or change only its request id."""
+
+    def __init__(self, settings: Settings, access: Access) -> None:
+        self.known: dict[bytes, Head] = {}
+        self._access = access
+        self._longest_body = min(_LONGEST_BODY, settings.max_body_bytes)
+        self._deferred_headers = _DEFERRED_HEADERS | {b"x-request-id"}  # an odd or a second one
+        if settings.cors_origins:  # only the CORS middleware answers browsers
+            self._deferred_headers.add(b"origin")
+
+    def read(self, text: bytes) -> tuple[Head | None, bytes | None]:
+        """The head, or None if the lane must not take the request; and the request's own id."""
+        if not text.startswith(b"POST "):
+            return None, None
+        request_id = None
+        id_line = _REQUEST_ID_LINE.search(text)
+        if id_line:
+            text, request_id = text[: id_line.start()] + text[id_line.end() :], id_line[1]
+        return self.known.get(text) or self._parse(text), request_id
+
+    def _parse(self, text: bytes) -> Head | None:
+        parsed = _ParsedHead(text)
+        headers = parsed.headers
+        if not parsed.is_complete or not self._deferred_headers.isdisjoint(headers):
+            return None
+        body_length = int(headers.get(b"content-length", 0))
+        if not 0 < body_length <= self._longest_body or not self._access.allows(headers):
+            return None
+        if len(self.known) >= _MOST_HEADS:
+            self.known.clear()
+        head = self.known[text] = Head(parsed.url, headers, body_length, parsed.keep_alive)
+        return head
+
+
+class _ParsedHead:
+    """Gathers what httptools finds in one head."""
+
+    def __init__(self, text: bytes) -> None:
+        self.url = b""
+        self.headers: dict[bytes, bytes] = {}
+        self.is_complete = self.keep_alive = False
+        self._parser = httptools.HttpRequestParser(self)
+        try:
+            self._parser.feed_data(text)
+        except (httptools.HttpParserError, httptools.HttpParserUpgrade):
+            self.is_complete = False
+        del self._parser  # which refers back to this object
+
+    def on_url(self, url: bytes) -> None:
+        self.url += url
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        self.headers[name.lower()] = value.rstrip(b" \t")
+
+    def on_headers_complete(self) -> None:
+        self.is_complete = True
+        is_http_1_1 = self._parser.get_http_version() == "1.1"
+        self.keep_alive = is_http_1_1 and self._parser.should_keep_alive()
