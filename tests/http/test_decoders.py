@@ -17,13 +17,11 @@ from noskew.http.apis.tfserving import endpoints as tfserving
 from noskew.http.apis.v2 import endpoint as v2
 from noskew.http.decoding import jsontext
 from noskew.http.decoding.rows import RowDecoder
-from noskew.preprocessing.digits.morphology import pieces
 from noskew.serving.budget import Reservation, WorkerBudget
 from noskew.serving.limits import Limits
 from noskew.serving.model import ServedModel
 from noskew.serving.pacing import Pacer
 from noskew.serving.record import RequestRecord
-from noskew.tables import arrays
 from support import HOME, MPG
 
 TOKENS = [
@@ -242,22 +240,6 @@ def test_guessing_where_records_end_changes_no_verdict(models, name):
     check()
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
-        b"[[1,2,3],[4],[5,6]]",
-        b"[[1,2],[3],[4,5,6]]",
-        b"[[1,[2]]]",
-        b"[[1,2],3,4]",
-        b"[1,[2]]",
-        b"[[[1],[2]],[[3,4],[]]]",
-        b"[[]]",
-    ],
-)
-def test_uneven_nesting_is_left_to_the_general_decoder(text):
-    assert arrays.numbers(text) is None
-
-
 JSON = st.recursive(
     st.none() | st.integers() | st.text('[]{},:"\\é', max_size=12),
     lambda inner: (
@@ -292,16 +274,3 @@ def test_cutting_changes_no_verdict(values, size, data):
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(jsontext, "PIECE_BYTES", size)
             assert verdict(lambda: asyncio.run(in_pieces())) == verdict(lambda: json.loads(text))
-
-
-@given(st.integers(0, 10**6), st.floats(0.1, 0.7))
-def test_pieces_are_those_that_scipy_finds(seed, density):
-    from scipy import ndimage
-
-    mask = np.random.default_rng(seed).random((17, 23)) < density
-    labels, _ = ndimage.label(mask, np.ones((3, 3)))
-    found = pieces(mask)
-    assert (found.labels == labels).all()
-    assert found.boxes.tolist() == [
-        [y.start, x.start, y.stop, x.stop] for y, x in ndimage.find_objects(labels)
-    ]

@@ -7,7 +7,7 @@ from noskew.errors import BadArtifact
 from noskew.preprocessing.batch import Tensor
 
 # ONNX Runtime keeps the memory of its largest call, so calls are kept to about this many input values.
-_SLICE = 1 << 15
+_SLICE_VALUES = 1 << 16
 _MOST_ROWS = 1024
 # Marks a graph with batched matrix products, which round a lone row differently from a row among others.
 NO_LONE_ROWS = "noskew.no_lone_rows"
@@ -23,18 +23,20 @@ class Network:
         options.log_severity_level = 4
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         try:
-            self._session = onnxruntime.InferenceSession(onnx, options, providers=["CPUExecutionProvider"])
+            self._session = onnxruntime.InferenceSession(
+                onnx, options, providers=["CPUExecutionProvider"]
+            )
         except Exception as error:  # ONNX Runtime's errors share no narrower base
             raise BadArtifact(f"ONNX Runtime cannot load model.onnx: {error}") from None
-        self._pairs = NO_LONE_ROWS in self._session.get_modelmeta().custom_metadata_map
+        self._doubles_lone_rows = NO_LONE_ROWS in self._session.get_modelmeta().custom_metadata_map
         self._input = self._session.get_inputs()[0].name
         self._outputs = [each.name for each in self._session.get_outputs()]
 
     def __call__(self, inputs: Tensor) -> list[Tensor]:
         """The outputs, each [rows, values]."""
-        if len(inputs) == 1 and self._pairs:
+        if len(inputs) == 1 and self._doubles_lone_rows:
             return [output[:1] for output in self(inputs.repeat(2, axis=0))]
-        step = min(_MOST_ROWS, max(2, _SLICE * len(inputs) // inputs.size))
+        step = min(_MOST_ROWS, max(2, _SLICE_VALUES * len(inputs) // inputs.size))
         if len(inputs) <= step:
             outputs: list[Tensor] = self._session.run(self._outputs, {self._input: inputs})
             return outputs

@@ -1,9 +1,14 @@
 """Reads JSON arrays of numbers without a Python object for each. It gives None for other text."""
 
 import math
+import re
+import struct
 import threading
+from functools import cache
+from itertools import chain, starmap
 from typing import Any
 
+import msgspec
 import numpy as np
 import orjson
 from numpy.typing import NDArray
@@ -11,31 +16,37 @@ from numpy.typing import NDArray
 try:
     import simdjson
 
-    _AVAILABLE = True
-except ImportError:  # it has no wheels for the newest Pythons
-    _AVAILABLE = False
+    HAS_SIMDJSON = True
+except ImportError:  # it has no wheels for the newest Pythons, where msgspec stands in
+    HAS_SIMDJSON = False
+
+Shape = tuple[int, ...]
 
 _NUMBER_BYTES = b"0123456789+-.eE \t\r\n"
 _NULL = b"-7e307"
+_DEEPEST = 5
+_OPENING = re.compile(rb"[\[ \t\r\n]{0,1000}")
 
 
 class _ThreadParser(threading.local):
     """A parser keeps its buffers, and serves one thread."""
 
     def __init__(self) -> None:
-        self.parse = simdjson.Parser().parse if _AVAILABLE else None
+        if HAS_SIMDJSON:
+            self.parse = simdjson.Parser().parse
 
 
 _PARSER = _ThreadParser()
 
 
-def numbers(text: bytes) -> tuple[memoryview, tuple[int, ...]] | None:
+def numbers(text: bytes) -> tuple[memoryview, Shape] | None:
     """The float64 values and the shape of an evenly nested array of numbers."""
-    parse = _PARSER.parse
-    if parse is None or text[:1] == b"\xef":  # simdjson would skip a byte order mark
+    if not HAS_SIMDJSON:
+        return _numbers_by_msgspec(text)
+    if text[:1] == b"\xef":  # simdjson would skip a byte order mark
         return None
     try:
-        array: Any = parse(text)
+        array: Any = _PARSER.parse(text)
         # as_buffer flattens any nesting, so the shape has to be proved apart.
         values = memoryview(array.as_buffer(of_type="d")).cast("B")
         shape = _shape(array, text, len(values) // 8) if values else None
@@ -44,7 +55,36 @@ def numbers(text: bytes) -> tuple[memoryview, tuple[int, ...]] | None:
     return (values, shape) if shape else None
 
 
-def numbers_or_gaps(text: bytes) -> tuple[memoryview, tuple[int, ...]] | None:
+def _numbers_by_msgspec(text: bytes) -> tuple[memoryview, Shape] | None:
+    opening = _OPENING.match(text)
+    depth = opening[0].count(b"[") if opening else 0
+    if not 0 < depth <= _DEEPEST:
+        return None
+    try:
+        lists = [_nested_decoder(depth).decode(text)]
+    except msgspec.MsgspecError:
+        return None
+    shape: list[int] = []
+    while True:
+        lengths = set(map(len, lists))
+        if len(lengths) > 1 or lengths == {0}:
+            return None
+        shape.append(lengths.pop())
+        if len(shape) == depth:
+            pack = struct.Struct(f"{shape[-1]}d").pack
+            return memoryview(b"".join(starmap(pack, lists))), tuple(shape)
+        lists = list(chain.from_iterable(lists))
+
+
+@cache
+def _nested_decoder(depth: int) -> msgspec.json.Decoder[Any]:
+    kind: Any = float
+    for _ in range(depth):
+        kind = list[kind]
+    return msgspec.json.Decoder(kind)
+
+
+def numbers_or_gaps(text: bytes) -> tuple[memoryview, Shape] | None:
     """Like `numbers`, with NaN for each null."""
     if text.find(b"n") < 0:
         return numbers(text)
@@ -83,7 +123,7 @@ def as_floats(array: NDArray[np.float32]) -> Any:
     return orjson.loads(digits)
 
 
-def _shape(array: Any, text: bytes, count: int) -> tuple[int, ...] | None:
+def _shape(array: Any, text: bytes, count: int) -> Shape | None:
     if len(text) < 4096:
         brackets = text.count(b"[")
     else:
@@ -95,7 +135,7 @@ def _shape(array: Any, text: bytes, count: int) -> tuple[int, ...] | None:
         is_even = rows == 1 or set(map(len, array)) == {count / rows}
         return (rows, count // rows) if is_even else None
     shape: list[int] = []
-    while isinstance(array, simdjson.Array) and len(shape) < 5 and len(array):
+    while isinstance(array, simdjson.Array) and len(shape) < _DEEPEST and len(array):
         shape.append(len(array))
         array = array[0]
     even = math.prod(shape) == count and text.translate(None, _NUMBER_BYTES) == _skeleton(shape)

@@ -19,10 +19,9 @@ from noskew.http.decoding.jsontext import bracketed
 from noskew.preprocessing.batch import GAP
 from noskew.preprocessing.columns.records import Records
 from noskew.serving.batcher import Packed
-from noskew.tables.arrays import numbers, numbers_or_gaps
+from noskew.tables.arrays import Shape, numbers, numbers_or_gaps
 
 Column = Any  # an array of numbers, or a sequence of cells
-Shape = tuple[int, ...]
 
 _NOT_PLAIN = (ValueError, TypeError, RuntimeError, RecursionError, msgspec.MsgspecError)
 _SHORT_TEXT = 600  # bytes, below which Python objects cost less than simdjson's set-up
