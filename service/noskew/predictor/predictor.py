@@ -110,6 +110,4 @@ def _intervals(outputs: Tensor, spread: list[Tensor], interval: Interval) -> Ten
     lower = outputs - reach
     if interval.floor is not None:
         np.maximum(lower, np.minimum(outputs, interval.floor), out=lower)
-    intervals: Tensor = np.empty((len(outputs), 2), np.float32)
-    intervals[:, :1], intervals[:, 1:] = lower, outputs + reach
-    return intervals
+    return np.concatenate((lower, outputs + reach), axis=1)

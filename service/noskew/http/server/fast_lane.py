@@ -142,7 +142,11 @@ class FastLane:
             asyncio.get_running_loop().call_soon(self._decode_arrived)
         self._arrived.append(request)
 
-    def _decode_arrived(self) -> None:
+    def _decode_arrived(self, has_polled_again: bool = False) -> None:
+        if len(self._arrived) > 1 and not has_polled_again:
+            # Under load, more have arrived while these were read, and can share their batch.
+            asyncio.get_running_loop().call_soon(self._decode_arrived, True)
+            return
         requests, self._arrived = self._arrived, []
         self._decode(requests)
 
