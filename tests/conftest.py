@@ -22,7 +22,7 @@ settings.load_profile("seeded")
 
 @pytest.fixture(scope="session")
 def models(tmp_path_factory):
-    """The shipped models, with `homes` and `sizes` trained as a user would. All test processes share it."""
+    """The shipped models, with `homes` and `sizes` trained by the command, for all processes."""
     base = tmp_path_factory.getbasetemp()
     folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "models"
     with folder.with_name("models.lock").open("w") as lock:

@@ -1,4 +1,4 @@
-"""Models of any width and cost, published without training. Each answers with the mean of its inputs."""
+"""Models of any width and cost, published without training. Each answers with its inputs' mean."""
 
 import numpy as np
 from msgspec.structs import replace

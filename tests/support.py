@@ -28,8 +28,25 @@ ROOT = Path(__file__).parent.parent
 SHIPPED = ROOT / "models"
 NOSKEW = str(Path(sys.executable).with_name("noskew"))
 DATA = Path(os.environ.get("NOSKEW_DATA", "/nonexistent"))
-CAR = {"years": 3, "km": 78945, "rating": 1, "condition": 2, "economy": 14, "top_speed": 177, "hp": 73, "torque": 123}
-MPG = dict(cylinders=4, displacement=120, horsepower=90, weight=2400, acceleration=16, model_year=78, origin=3)  # noqa: C408
+CAR = {
+    "years": 3,
+    "km": 78945,
+    "rating": 1,
+    "condition": 2,
+    "economy": 14,
+    "top_speed": 177,
+    "hp": 73,
+    "torque": 123,
+}
+MPG = {
+    "cylinders": 4,
+    "displacement": 120,
+    "horsepower": 90,
+    "weight": 2400,
+    "acceleration": 16,
+    "model_year": 78,
+    "origin": 3,
+}
 HOME = {"area": 80, "rooms": 3, "age": 20, "town": "Ås", "plot": "007", "garage": "None"}
 
 real_data = pytest.mark.skipif("NOSKEW_DATA" not in os.environ, reason="NOSKEW_DATA is not set")
@@ -37,7 +54,9 @@ real_data = pytest.mark.skipif("NOSKEW_DATA" not in os.environ, reason="NOSKEW_D
 
 def needs(program):
     """CI installs every program, so there a missing one fails the test."""
-    return pytest.mark.skipif(not shutil.which(program) and "CI" not in os.environ, reason=f"needs {program}")
+    return pytest.mark.skipif(
+        not shutil.which(program) and "CI" not in os.environ, reason=f"needs {program}"
+    )
 
 
 def environment(**more):
@@ -45,7 +64,9 @@ def environment(**more):
 
 
 def noskew(*arguments, ok=True, **options):
-    done = subprocess.run([NOSKEW, *map(str, arguments)], capture_output=True, text=True, env=environment(), **options)
+    done = subprocess.run(
+        [NOSKEW, *map(str, arguments)], capture_output=True, text=True, env=environment(), **options
+    )
     assert "Traceback" not in done.stderr, done.stderr
     assert (done.returncode == 0) == ok, done.stderr
     return done
@@ -65,14 +86,31 @@ def free_port():
 
 
 class Server:
-    def __init__(self, models=SHIPPED, *arguments, launcher=(NOSKEW,), cwd=None, port=0, **settings):
+    def __init__(
+        self, models=SHIPPED, *arguments, launcher=(NOSKEW,), cwd=None, port=0, **settings
+    ):
         self._log = tempfile.NamedTemporaryFile()  # noqa: SIM115
-        command = [*launcher, "serve", "--port", port, *(["--models", models] if models else []), *arguments]
-        variables = environment(**{f"NOSKEW_{name.upper()}": str(value) for name, value in settings.items()})
-        self.process = psutil.Popen(
-            list(map(str, command)), env=variables, stderr=self._log, cwd=cwd, start_new_session=True
+        command = [
+            *launcher,
+            "serve",
+            "--port",
+            port,
+            *(["--models", models] if models else []),
+            *arguments,
+        ]
+        variables = environment(
+            **{f"NOSKEW_{name.upper()}": str(value) for name, value in settings.items()}
         )
-        self.url = eventually(lambda: next((line["url"] for line in self.log() if "url" in line), None), 60)
+        self.process = psutil.Popen(
+            list(map(str, command)),
+            env=variables,
+            stderr=self._log,
+            cwd=cwd,
+            start_new_session=True,
+        )
+        self.url = eventually(
+            lambda: next((line["url"] for line in self.log() if "url" in line), None), 60
+        )
         self.port = int(self.url.rpartition(":")[2])
         self.client = httpx.Client(base_url=self.url, timeout=60, trust_env=False)
         self.get, self.post = self.client.get, self.client.post
@@ -102,7 +140,8 @@ class Server:
     def refusal(self, model, body):
         """The 422's entries. A string is sent as it is."""
         reply = self.post(
-            f"/models/{model}/predict", content=body if isinstance(body, str | bytes) else json.dumps(body)
+            f"/models/{model}/predict",
+            content=body if isinstance(body, str | bytes) else json.dumps(body),
         )
         assert reply.status_code == 422, reply.text
         return json.loads(reply.text, parse_constant=pytest.fail)["detail"]
@@ -113,8 +152,14 @@ class Server:
     def metric(self, name, **labels):
         from prometheus_client.parser import text_string_to_metric_families
 
-        samples = [x for family in text_string_to_metric_families(self.get("/metrics").text) for x in family.samples]
-        return sum(x.value for x in samples if x.name == name and labels.items() <= x.labels.items())
+        samples = [
+            x
+            for family in text_string_to_metric_families(self.get("/metrics").text)
+            for x in family.samples
+        ]
+        return sum(
+            x.value for x in samples if x.name == name and labels.items() <= x.labels.items()
+        )
 
 
 @contextmanager
@@ -143,22 +188,39 @@ def constant_load(url, body, clients=3):
 
 
 def car_version(number):
-    """The files of a car model whose scaler and network both depend on the number, and its answer to CAR."""
+    """The files of a car model whose scaler and network vary by number, and its answer to CAR."""
     import onnx
 
     base = registry.load(SHIPPED, "car-price", 1)
     graph = onnx.load_from_string(base.onnx)
     last = next(node for node in graph.graph.node if "prediction" in node.output)
-    bias = next(each for each in graph.graph.initializer if each.name in last.input and each.dims[-1:] == [1])
+    bias = next(
+        each
+        for each in graph.graph.initializer
+        if each.name in last.input and each.dims[-1:] == [1]
+    )
     bias.CopyFrom(
-        onnx.numpy_helper.from_array(onnx.numpy_helper.to_array(bias) * np.float32(1 + number / 50), bias.name)
+        onnx.numpy_helper.from_array(
+            onnx.numpy_helper.to_array(bias) * np.float32(1 + number / 50), bias.name
+        )
     )
     network = graph.SerializeToString()
-    inputs = [replace(each, center=each.center + number * each.scale / 100) for each in base.manifest.inputs]
-    manifest = replace(base.manifest, inputs=inputs, files={"model.onnx": manifests.sha256(network)})
+    inputs = [
+        replace(each, center=each.center + number * each.scale / 100)
+        for each in base.manifest.inputs
+    ]
+    manifest = replace(
+        base.manifest, inputs=inputs, files={"model.onnx": manifests.sha256(network)}
+    )
     predictor = Predictor("car", number, manifest, network)
-    probes = [replace(each, outputs=predictor.answer([each.values]).outputs[0].tolist()) for each in manifest.probes]
-    files = {"manifest.json": manifests.encode(replace(manifest, probes=probes)), "model.onnx": network}
+    probes = [
+        replace(each, outputs=predictor.answer([each.values]).outputs[0].tolist())
+        for each in manifest.probes
+    ]
+    files = {
+        "manifest.json": manifests.encode(replace(manifest, probes=probes)),
+        "model.onnx": network,
+    }
     return files, float(predictor.answer([CAR]).outputs[0, 0])
 
 
@@ -175,11 +237,18 @@ def homes(rows=1200, seed=0):
             "plot": random.choice(["007", "7", "012"], rows),
             "garage": random.choice(["None", "Single", "Double"], rows),
             "sold": pd.date_range("2020-01-01", periods=rows, freq="h").strftime("%Y-%m-%d"),
-            "remarks": [f"a fine home, with {n} things to say for it" for n in random.integers(10**6, size=rows)],
+            "remarks": [
+                f"a fine home, with {n} things to say for it"
+                for n in random.integers(10**6, size=rows)
+            ],
             "country": "NO",
         }
     )
-    worth = frame.area * np.where(frame.town == "Ås", 3, 2) + 40 * (frame["plot"] == "007") + 30 * (frame.age < 15)
+    worth = (
+        frame.area * np.where(frame.town == "Ås", 3, 2)
+        + 40 * (frame["plot"] == "007")
+        + 30 * (frame.age < 15)
+    )
     frame["price"] = (100 + worth + random.normal(0, frame.area / 8)).round(2)
     frame.loc[random.random(rows) < 0.05, "age"] = np.nan
     frame.loc[random.random(rows) < 0.05, "garage"] = np.nan

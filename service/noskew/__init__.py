@@ -1,4 +1,4 @@
-"""Train small Keras models offline and serve them with the preprocessing that they were trained with."""
+"""Train small models offline, and serve them with the preprocessing that they were trained with."""
 
 import os
 from typing import TYPE_CHECKING
@@ -13,7 +13,9 @@ __version__ = "0.1.0"
 __all__ = ["load"]
 
 
-def load(name: str, models: str | os.PathLike[str] | None = None, version: int | str | None = None) -> "Model":
+def load(
+    name: str, models: str | os.PathLike[str] | None = None, version: int | str | None = None
+) -> "Model":
     """Load the live version of a model, or the given version or label, as the server would."""
     from noskew.predictor.model import Model
     from noskew.registry import open_model

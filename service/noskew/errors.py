@@ -13,7 +13,7 @@ MAX_IMAGE_MEGAPIXELS = 16
 
 
 class Finding(NamedTuple):
-    """An error or a warning that holds for some rows (ascending), or for the whole input if it has none."""
+    """An error or a warning for some rows (ascending), or for the whole input if it has none."""
 
     rows: Sequence[int]
     field: str | None
@@ -50,7 +50,8 @@ def entries(findings: Sequence[Finding], limit: int, omitted: int = 0) -> list[E
         {"row": None if row < 0 else row, "field": name, "code": code, "message": message}
         for row, (_, name, code, message) in pairs[:limit]
     ]
-    if more := sum([len(each.rows) or 1 for each in findings]) - len(listed) + omitted:
+    more = sum([len(each.rows) or 1 for each in findings]) - len(listed) + omitted
+    if more:
         listed.append(
             Entry(row=None, field=None, code="more", message=f"{more} more are not listed")
         )

@@ -24,4 +24,7 @@ def progress(title: str, total: float) -> Iterator[Advance]:
 
 def say(message: str) -> None:
     """A line for the user, in which a column's name cannot act on the terminal."""
-    print("".join(each if each.isprintable() else repr(each)[1:-1] for each in message), file=sys.stderr)
+    print(
+        "".join(each if each.isprintable() else repr(each)[1:-1] for each in message),
+        file=sys.stderr,
+    )

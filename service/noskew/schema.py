@@ -31,7 +31,7 @@ class Record(Struct, frozen=True, omit_defaults=True):
 class Histogram(Record, frozen=True):
     """Training rows per bin; the last count is of gaps.
 
-    A number falls in the bin of the first edge that it does not exceed, or in the bin past the last edge.
+    A number falls in the bin of the first edge that it does not exceed, or in the one past them.
     Categories have no edges: each is a bin, and the one after them holds all other levels.
     """
 
@@ -46,9 +46,13 @@ class Feature(Record, frozen=True):
     type: Literal["number", "integer", "string", "boolean", "pixels"]
     example: Label | None = None
     nullable: bool = False
-    fill: Label | None = None  # stands in for a gap; without it, a category's gap is a level of its own
+    fill: Label | None = (
+        None  # stands in for a gap; without it, a category's gap is a level of its own
+    )
     categories: list[Label] | None = None
-    rare: list[Label] = []  # known levels that share the "other" bucket, which also takes unseen ones
+    rare: list[
+        Label
+    ] = []  # known levels that share the "other" bucket, which also takes unseen ones
     mean: float | None = None
     std: float | None = None
     range: tuple[float, float] | None = None
@@ -60,7 +64,7 @@ class Input(Record, frozen=True):
     """One input of a table network: `(raw - center) / scale`, where `raw` is the feature's
 
     - value: number, or the position of its category;
-    - level: 1 if its category is at position `level` (past the last come "other", then "gap"), else 0;
+    - level: 1 if its category is at position `level` (after the last: "other", "gap"), else 0;
     - missing: 1 if it is a gap, else 0.
     """
 

@@ -81,7 +81,8 @@ def test_files_get_exactly_the_json_answers(server, models, tmp_path, fresh, exp
 def test_a_bad_row_keeps_its_place(server):
     text = (
         CARS
-        + f"{ROW},a\n{ROW.replace('78945', 'many')},b\n1,2\n{ROW},c,extra\n{ROW.replace('78945', '1e6')},d\n"
+        + f"{ROW},a\n{ROW.replace('78945', 'many')},b\n1,2\n{ROW},c,extra\n"
+        + f"{ROW.replace('78945', '1e6')},d\n"
     )
     rows = rows_of(
         command("predict", "car-price", "-", "--models", SHIPPED, input=text, ok=False).stdout

@@ -157,7 +157,7 @@ def test_fast_and_general_replies_agree(models, seven, name, kind):
     deferred = [
         text for text in texts if not asyncio.run(decodes_fast(predictor, kind, text.encode(), {}))
     ]
-    # Rows of text fit no numeric tensor, and /v1 leaves a picture under a name to the general decoder.
+    # Rows of text fit no numeric tensor, and /v1 defers a picture under a name.
     assert len(deferred) == {("homes", v2.Infer): 2, ("digits", tfserving.Predict): 1}.get(
         (name, kind), 0
     )

@@ -5,21 +5,31 @@ from support import CAR, HOME, MPG
 
 
 @pytest.mark.parametrize(
-    ("name", "record"), [("car-price", CAR), ("auto-mpg", MPG | {"horsepower": None}), ("homes", HOME)]
+    ("name", "record"),
+    [("car-price", CAR), ("auto-mpg", MPG | {"horsepower": None}), ("homes", HOME)],
 )
 def test_contributions_sum_to_the_prediction(server, name, record):
     found = server.post(f"/models/{name}/explain", json=record).json()
     assert found["prediction"] == server.answer(name, record)["prediction"]
-    assert found["baseline"] == pytest.approx(server.answer(name, found["reference"])["prediction"], rel=1e-6)
+    assert found["baseline"] == pytest.approx(
+        server.answer(name, found["reference"])["prediction"], rel=1e-6
+    )
     assert found["contributions"].keys() == record.keys()
-    assert found["baseline"] + sum(found["contributions"].values()) == pytest.approx(found["prediction"], rel=1e-6)
+    assert found["baseline"] + sum(found["contributions"].values()) == pytest.approx(
+        found["prediction"], rel=1e-6
+    )
 
 
 def test_a_classifier_explains_the_probability_of_its_answer(server):
     record = {"area": 25, "<img src=x>": "Ås"}
-    found, answer = server.post("/models/sizes/explain", json=record).json(), server.answer("sizes", record)
+    found, answer = (
+        server.post("/models/sizes/explain", json=record).json(),
+        server.answer("sizes", record),
+    )
     assert (found["class"], found["prediction"]) == ("small", answer["confidence"])
-    assert found["contributions"]["area"] == pytest.approx(found["prediction"] - found["baseline"], abs=0.05)
+    assert found["contributions"]["area"] == pytest.approx(
+        found["prediction"] - found["baseline"], abs=0.05
+    )
 
 
 def test_a_picture_is_explained_by_its_ink(server, seven):

@@ -62,7 +62,9 @@ def check(reply):
 @pytest.mark.parametrize("name", ["auto-mpg", "homes", "sizes", "digits"])
 def test_damaged_json(server, name):
     record = server.get(f"/models/{name}").json()["example"]
-    infer = server.get("/openapi.json").json()["paths"][f"/v2/models/{name}/infer"]["post"]["requestBody"]["content"]
+    infer = server.get("/openapi.json").json()["paths"][f"/v2/models/{name}/infer"]["post"][
+        "requestBody"
+    ]["content"]
     extras = {
         "id": "a",
         "parameters": {"binary_data_output": True},
@@ -89,7 +91,8 @@ def test_damaged_json(server, name):
 
 
 def test_damaged_bytes(server, seven):
-    tensor = b'{"inputs":[{"name":"x","datatype":"BYTES","shape":[1],"parameters":{"binary_data_size":8}}]}'
+    tensor = b'{"inputs":[{"name":"x","datatype":"BYTES","shape":[1],'
+    tensor += b'"parameters":{"binary_data_size":8}}]}'
     part = b'--b\r\nContent-Disposition: form-data; name="f"; filename="f"\r\n\r\nabc\r\n--b--\r\n'
     table = f"{','.join(HOME)}\n{','.join(map(str, HOME.values()))}\n".encode()
     requests = [
@@ -100,11 +103,18 @@ def test_damaged_bytes(server, seven):
         ("/models/digits/predict", {"content-type": "multipart/form-data; boundary=b"}, part),
         ("/models/homes/predict", {"content-type": "text/csv", "accept": "text/csv"}, table),
         ("/models/homes/predict", {"content-type": "text/csv"}, table),
-        ("/v2/models/digits/infer", {"inference-header-content-length": str(len(tensor))}, tensor + b"\4\0\0\0abcd"),
+        (
+            "/v2/models/digits/infer",
+            {"inference-header-content-length": str(len(tensor))},
+            tensor + b"\4\0\0\0abcd",
+        ),
     ]
 
     @settings(max_examples=800)
-    @given(st.sampled_from(requests), st.lists(st.tuples(st.integers(0, 200), st.integers(0, 255)), max_size=3))
+    @given(
+        st.sampled_from(requests),
+        st.lists(st.tuples(st.integers(0, 200), st.integers(0, 255)), max_size=3),
+    )
     def search(request, changes):
         path, headers, body = request
         body = bytearray(body)
@@ -116,7 +126,14 @@ def test_damaged_bytes(server, seven):
 
 
 def test_schemathesis(server, tmp_path):
-    options = ["--checks", "not_a_server_error,response_schema_conformance", "--seed", "1", "--max-examples", "8"]
+    options = [
+        "--checks",
+        "not_a_server_error,response_schema_conformance",
+        "--seed",
+        "1",
+        "--max-examples",
+        "8",
+    ]
     options += [
         "--phases",
         "examples,fuzzing",
@@ -125,6 +142,11 @@ def test_schemathesis(server, tmp_path):
         "--suppress-health-check",
         "all",
     ]
-    command = [Path(sys.executable).with_name("schemathesis"), "run", f"{server.url}/openapi.json", *options]
+    command = [
+        Path(sys.executable).with_name("schemathesis"),
+        "run",
+        f"{server.url}/openapi.json",
+        *options,
+    ]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout[-4000:]

@@ -12,7 +12,9 @@ ALL = ["auto-mpg", "boston", "car-price", "digits", "digits-dense", "homes", "si
 
 
 def test_models_are_listed(server):
-    assert [(x["name"], x["version"]) for x in server.get("/models").json()["models"]] == [(name, 1) for name in ALL]
+    assert [(x["name"], x["version"]) for x in server.get("/models").json()["models"]] == [
+        (name, 1) for name in ALL
+    ]
 
 
 @pytest.mark.parametrize("name", ALL)
@@ -32,7 +34,10 @@ def test_reply_fields(server, seven):
     assert one.keys() == common | {"prediction", "interval"}
     assert one["interval"][0] < one["prediction"] < one["interval"][1]
     assert (many["predictions"], many["intervals"]) == ([one["prediction"]], [one["interval"]])
-    one, many = server.answer("digits", {"pixels": seven.tolist()}), server.answer("digits", [seven.tolist()])
+    one, many = (
+        server.answer("digits", {"pixels": seven.tolist()}),
+        server.answer("digits", [seven.tolist()]),
+    )
     assert one.keys() == common | {"prediction", "confidence", "probabilities"}
     assert many.keys() == common | {"predictions", "confidences", "classes", "probabilities"}
     assert (one["prediction"], many["classes"]) == (7, list(range(10)))
@@ -61,15 +66,37 @@ def test_json_is_read_whatever_the_content_type(server, kind):
 
 
 def test_categories_by_any_spelling(server):
-    assert len({server.answer("auto-mpg", MPG | {"origin": x})["prediction"] for x in (1, 1.0, "1")}) == 1
-    assert len({server.answer("homes", HOME | {"town": x})["prediction"] for x in ("New York", " new  YORK")}) == 1
-    assert len({server.answer("homes", HOME | {"plot": x})["prediction"] for x in ("7", 7, 7.0)}) == 1
-    assert server.answer("homes", HOME)["prediction"] > server.answer("homes", HOME | {"plot": "7"})["prediction"] + 20
+    assert (
+        len({server.answer("auto-mpg", MPG | {"origin": x})["prediction"] for x in (1, 1.0, "1")})
+        == 1
+    )
+    assert (
+        len(
+            {
+                server.answer("homes", HOME | {"town": x})["prediction"]
+                for x in ("New York", " new  YORK")
+            }
+        )
+        == 1
+    )
+    assert (
+        len({server.answer("homes", HOME | {"plot": x})["prediction"] for x in ("7", 7, 7.0)}) == 1
+    )
+    assert (
+        server.answer("homes", HOME)["prediction"]
+        > server.answer("homes", HOME | {"plot": "7"})["prediction"] + 20
+    )
 
 
 def test_all_faults_of_a_record_are_named_at_once(server):
-    body = json.dumps(CAR).replace('"torque"', '"torqe"').replace('"years": 3', '"years": 3, "years": 4')
-    found = {each["field"]: each for each in server.refusal("car-price", body.replace("177", "true"))}
+    body = (
+        json.dumps(CAR)
+        .replace('"torque"', '"torqe"')
+        .replace('"years": 3', '"years": 3, "years": 4')
+    )
+    found = {
+        each["field"]: each for each in server.refusal("car-price", body.replace("177", "true"))
+    }
     assert {name: each["type"] for name, each in found.items()} == {
         "years": "duplicate_field",
         "torqe": "unknown_field",
@@ -80,13 +107,29 @@ def test_all_faults_of_a_record_are_named_at_once(server):
 
 
 @pytest.mark.parametrize(
-    "value", ["true", '"four"', "NaN", '"NaN"', "Infinity", "1e999", "1e39", "9" * 400, "[1]", "null", '""', '"1_0"']
+    "value",
+    [
+        "true",
+        '"four"',
+        "NaN",
+        '"NaN"',
+        "Infinity",
+        "1e999",
+        "1e39",
+        "9" * 400,
+        "[1]",
+        "null",
+        '""',
+        '"1_0"',
+    ],
 )
 @pytest.mark.parametrize("rows", [1, 5000])
 def test_bad_values_name_their_row_and_field(server, value, rows):
     for record in (CAR, list(CAR.values())):
         good = json.dumps(record)
-        (entry,) = server.refusal("car-price", f"[{f'{good},' * rows}{good.replace('78945', value)}]")
+        (entry,) = server.refusal(
+            "car-price", f"[{f'{good},' * rows}{good.replace('78945', value)}]"
+        )
         assert (entry["row"], entry["field"], entry["loc"]) == (rows, "km", ["body", rows, "km"])
 
 
@@ -113,8 +156,12 @@ def test_misshapen_bodies_are_refused(server, body):
 def test_gaps_are_filled_only_where_training_had_them(server):
     fill = server.get("/models/auto-mpg").json()["features"][2]["fill"]
     found = server.answer("auto-mpg", MPG | {"horsepower": None})
-    assert found["prediction"] == server.answer("auto-mpg", MPG | {"horsepower": fill})["prediction"]
-    assert [(x["row"], x["field"], x["code"]) for x in found["warnings"]] == [(0, "horsepower", "imputed")]
+    assert (
+        found["prediction"] == server.answer("auto-mpg", MPG | {"horsepower": fill})["prediction"]
+    )
+    assert [(x["row"], x["field"], x["code"]) for x in found["warnings"]] == [
+        (0, "horsepower", "imputed")
+    ]
     assert server.answer("homes", HOME | {"garage": None})["warnings"] == []
     assert server.refusal("homes", HOME | {"town": None})[0]["type"] == "missing_value"
 
@@ -124,7 +171,10 @@ def test_unseen_categories(server):
     assert unseen["prediction"] == rare["prediction"]
     assert ([x["code"] for x in unseen["warnings"]], rare["warnings"]) == (["unseen_category"], [])
     assert "1, 2, 3" in server.refusal("auto-mpg", MPG | {"origin": 4})[0]["msg"]
-    assert "'Double', 'None', 'Single'" in server.refusal("homes", HOME | {"garage": "Triple"})[0]["msg"]
+    assert (
+        "'Double', 'None', 'Single'"
+        in server.refusal("homes", HOME | {"garage": "Triple"})[0]["msg"]
+    )
 
 
 def test_out_of_range_starts_a_tenth_of_the_span_out(server):
@@ -157,7 +207,9 @@ def test_pixels(server, seven, name):
         "wrong_length": seven.reshape(14, 56),
     }
     for code, pixels in refused.items():
-        assert [each["type"] for each in server.refusal(name, {"pixels": pixels.tolist()})] == [code]
+        assert [each["type"] for each in server.refusal(name, {"pixels": pixels.tolist()})] == [
+            code
+        ]
 
 
 def test_unknown_models_and_versions_list_what_there_is(server):
@@ -177,11 +229,14 @@ def test_a_row_alone_equals_the_same_row_in_a_batch(server, name):
 
     def varied(key, value):
         return (
-            value if isinstance(value, str) or key == "origin" else (np.array(value) * random.uniform(0.8, 1)).tolist()
+            value
+            if isinstance(value, str) or key == "origin"
+            else (np.array(value) * random.uniform(0.8, 1)).tolist()
         )
 
     rows = [
-        {key: varied(key, value) for key, value in example.items()} for _ in range(70 if "digits" in name else 3000)
+        {key: varied(key, value) for key, value in example.items()}
+        for _ in range(70 if "digits" in name else 3000)
     ]
     together = server.answer(name, rows)
     for row in (0, 1, 33, len(rows) - 1):

@@ -10,7 +10,13 @@ from noskew.errors import BadArtifact, shown
 from noskew.schema import Interval, Label, Record, Schema
 
 FORMAT = 1
-MANIFEST, KERAS, SCALER, ONNX, REPORT = "manifest.json", "model.keras", "scaler.joblib", "model.onnx", "report.html"
+MANIFEST, KERAS, SCALER, ONNX, REPORT = (
+    "manifest.json",
+    "model.keras",
+    "scaler.joblib",
+    "model.onnx",
+    "report.html",
+)
 
 
 class Probe(Record, frozen=True):
@@ -25,7 +31,9 @@ class Manifest(Schema, frozen=True):
     metrics: dict[str, float] = {}
     comparison: dict[str, dict[str, float]] = {}  # measure -> model -> score
     rows: dict[str, int] = {}
-    dropped: list[str] = []  # the ignored columns that the user asked to leave out, which a retrain remembers
+    dropped: list[
+        str
+    ] = []  # the ignored columns that the user asked to leave out, which a retrain remembers
     description: str = ""
     credit: str = ""
     notes: list[str] = []
@@ -49,7 +57,12 @@ def _checksum(document: dict[str, Any]) -> str:
 
 def encode(manifest: Manifest) -> bytes:
     document = {"format": FORMAT, **msgspec.to_builtins(manifest)}
-    return msgspec.json.format(msgspec.json.encode({**document, "checksum": _checksum(document)}), indent=1) + b"\n"
+    return (
+        msgspec.json.format(
+            msgspec.json.encode({**document, "checksum": _checksum(document)}), indent=1
+        )
+        + b"\n"
+    )
 
 
 def decode(data: bytes) -> Manifest:
@@ -57,7 +70,9 @@ def decode(data: bytes) -> Manifest:
         document = msgspec.json.decode(data, type=dict[str, Any])
         if document.get("format") != FORMAT:
             found = shown(document.get("format"))
-            raise BadArtifact(f"it has format {found}, and this noskew reads format {FORMAT}: upgrade noskew")
+            raise BadArtifact(
+                f"it has format {found}, and this noskew reads format {FORMAT}: upgrade noskew"
+            )
         if document.get("checksum") != _checksum(document):
             raise BadArtifact(f"{MANIFEST} does not match its own checksum")
         return msgspec.convert(document, Manifest)

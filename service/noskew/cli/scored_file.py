@@ -118,7 +118,7 @@ class _TypedFile:
         self._writer.write([*columns, *table_output.answer_columns(answers)], self._types)
 
     def _numbers(self, block: InputBlock, field: int, cells: Sequence[Any]) -> list[Any]:
-        """A cell that held no number stays as it was, where the format allows text among numbers."""
+        """A cell that held no number stays as it was, if the format allows text among numbers."""
         values = block.batch.values[:, field]
         numbers: list[Any] = values.tolist()
         for row in np.flatnonzero(np.isnan(values)).tolist():

@@ -118,7 +118,7 @@ class _Channel:
             chunk = body[start : start + _CHUNK_BYTES]
             await self._send({"type": "http.response.body", "body": chunk, "more_body": True})
         if not message.get("more_body"):
-            # Closing on a client that is still sending would reset the connection, and lose the reply.
+            # Closing on a client that is still sending would reset it, and lose the reply.
             while self._body_is_unread:
                 await self.receive()
             await self._send({"type": "http.response.body"})

@@ -9,14 +9,18 @@ from noskew.predictor.predictor import Predictor
 from noskew.schema import Feature, Image, Schema
 
 _SHOWN = (
-    "task", "target", "description", "classes", "image", "interval", "metrics", "comparison", "rows", "ignored",
-    "credit", "notes", "created", "seed",
+    "task", "target", "description", "classes", "image", "interval", "metrics", "comparison",
+    "rows", "ignored", "credit", "notes", "created", "seed",
 )  # fmt: skip
 
 
 def drawn_seven(image: Image) -> list[int]:
     """A made-up picture: two strokes."""
-    y, x = np.mgrid[: image.height, : image.width] * 28 / np.reshape([image.height, image.width], (2, 1, 1))
+    y, x = (
+        np.mgrid[: image.height, : image.width]
+        * 28
+        / np.reshape([image.height, image.width], (2, 1, 1))
+    )
     bar = np.hypot(y - 8, x - x.clip(7, 20))
     stem = np.hypot(y - y.clip(8, 24), x - 20 + (y - 8) / 2)
     ink = (2 - np.minimum(bar, stem)).clip(0, 1) * 255
@@ -34,9 +38,13 @@ def example(schema: Schema) -> dict[str, Any]:
 def _field(feature: Feature) -> dict[str, Any]:
     field = {"name": feature.name, "type": feature.type, "nullable": feature.nullable}
     if feature.type != "pixels":
-        known = {key: getattr(feature, key) for key in ("categories", "fill", "mean", "std", "range")}
+        known = {
+            key: getattr(feature, key) for key in ("categories", "fill", "mean", "std", "range")
+        }
         field |= {key: value for key, value in known.items() if value is not None}
-    return field | ({"accepts_unseen": bool(feature.rare)} if feature.categories is not None else {})
+    return field | (
+        {"accepts_unseen": bool(feature.rare)} if feature.categories is not None else {}
+    )
 
 
 def summary(predictor: Predictor) -> dict[str, Any]:
@@ -59,7 +67,10 @@ def card(predictor: Predictor) -> dict[str, Any]:
         msgspec.json.encode(
             summary(predictor)
             | {key: value for key, value in known.items() if value or value == 0}
-            | {"features": [_field(feature) for feature in manifest.features], "example": example(manifest)}
+            | {
+                "features": [_field(feature) for feature in manifest.features],
+                "example": example(manifest),
+            }
         )
     )
     return document

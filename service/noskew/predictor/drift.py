@@ -60,7 +60,7 @@ def report(schema: Schema, samples: Sequence[Sample]) -> dict[str, Any]:
 
 
 def _compare(trained: NDArray[np.int64], found: NDArray[np.int64], evidence: int) -> dict[str, Any]:
-    """The population stability index, against a threshold that allows for the noise of small samples."""
+    """The population stability index, against a threshold that allows for sampling noise."""
     used = trained + found > 0
     noise = 1 / evidence + 1 / trained.sum()
     expected, actual = (counts[used] / counts.sum() + noise / 2 for counts in (trained, found))

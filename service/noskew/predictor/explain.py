@@ -164,7 +164,7 @@ def _exact(answer: ValueFunction, count: int) -> Values:
 
 
 def _sampled(answer: ValueFunction, count: int) -> Values:
-    """Add the fields one by one, in seeded random orders and their reverses. Each order sums exactly."""
+    """Add the fields one by one, in seeded random orders and their reverses. Each sums exactly."""
     random = np.random.default_rng(0)
     order_count = max(1, _SAMPLED_ROWS // (2 * count + 2))
     ranks = np.array([random.permutation(count) for _ in range(order_count)])

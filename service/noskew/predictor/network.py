@@ -6,10 +6,10 @@ import onnxruntime
 from noskew.errors import BadArtifact
 from noskew.preprocessing.batch import Tensor
 
-# ONNX Runtime keeps the memory of its largest call, so calls are kept to about this many input values.
+# ONNX Runtime keeps the memory of its largest call, so calls have at most about this many values.
 _SLICE_VALUES = 1 << 16
 _MOST_ROWS = 1024
-# Marks a graph with batched matrix products, which round a lone row differently from a row among others.
+# Marks a graph with batched matrix products, which round a lone row unlike a row among others.
 NO_LONE_ROWS = "noskew.no_lone_rows"
 
 

@@ -24,7 +24,7 @@ _LOW_CONFIDENCE = 0.9  # below this, a picture may be no digit at all
 
 
 class Predictor:
-    """One version of one model. It never changes, so a request that holds it sees no other version."""
+    """One version of one model. It never changes, so a request that holds it sees no other."""
 
     def __init__(
         self, name: str, version: int, manifest: Manifest, onnx: bytes, threads: int = 1

@@ -79,7 +79,7 @@ class TableInput:
 
     @property
     def notes(self) -> list[str]:
-        """The decisions that the user should hear of. A footer is known only after the last block."""
+        """The decisions that the user should hear of. A footer is known only at the end."""
         numbers = [each.note for each in self._formats.values() if each.note]
         return [*self.table.notes.values(), *numbers]
 

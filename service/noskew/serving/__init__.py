@@ -1,1 +1,1 @@
-"""What a worker does for any API: choosing a version, batching, sharing memory and time, counting."""
+"""What a worker does for any API: choose a version, batch, share memory and time, and count."""

@@ -30,7 +30,7 @@ class Waiter(Protocol):
 
 
 class Batcher:
-    """No timer is waited on: a batch holds what came in one turn of the loop, or during the last call."""
+    """It waits on no timer: a batch is what came in one loop turn, or during the last call."""
 
     def __init__(self, runner: Runner) -> None:
         self._runner = runner

@@ -27,7 +27,7 @@ class ServedModel:
     def __init__(self, predictor: Predictor, limits: Limits) -> None:
         self.predictor, self.name = predictor, predictor.name
         self.width = predictor.manifest.width
-        # One record must fit: nested as deeply as can be, each value has a comma and two brackets' share.
+        # One record must fit. However it is nested, it has under four commas and brackets a value.
         self.limits = replace(
             limits, max_json_elements=max(limits.max_json_elements, 4 * self.width)
         )
@@ -84,7 +84,7 @@ class ServedModel:
     async def explain(
         self, batches: AsyncIterator[Batch], reservation: Reservation, lenient: bool
     ) -> bytes:
-        """One explanation runs at a time. If its request is cancelled, it stops at its next call."""
+        """One explanation runs at a time. A cancelled one stops before its next call."""
         decoded = self._with_pictures(batches, reservation)
         record = await anext(decoded)
         if len(record.values) > 1 or await anext(decoded, None) is not None:

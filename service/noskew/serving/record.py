@@ -1,4 +1,4 @@
-"""What is known of one request. Finished, it is the one event that counts, drift and the log follow."""
+"""What is known of a request. Once finished, it is the event that counts, drift and logs follow."""
 
 from collections.abc import Sequence
 
@@ -11,7 +11,7 @@ CLIENT_LEFT = 499  # nginx's status for a request that got no reply
 
 
 class RequestRecord(Struct, gc=False):
-    """Like requests that were answered together share a record, and have equal shares of its rows."""
+    """Like requests that were answered together share a record, and equal parts of its rows."""
 
     request_ids: list[bytes]
     method: str

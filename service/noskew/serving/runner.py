@@ -17,7 +17,7 @@ _MEASURABLE_ROWS, _MEASURABLE_SECONDS = 16, 0.001
 
 
 class Runner:
-    """Measures each call, and sizes the next ones by it. `slice_rows` is the most rows for a call."""
+    """Measures each call, and sizes the next ones by it: to at most `slice_rows` rows."""
 
     def __init__(self, predictor: Predictor) -> None:
         self.predictor = predictor

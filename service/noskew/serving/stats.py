@@ -7,12 +7,13 @@ import msgspec
 from noskew.predictor.drift import Sample
 
 LATENCY_BUCKETS = (
-    0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0,
+    0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05,
+    0.1, 0.25, 0.5, 1.0, 2.5, 10.0,
 )  # fmt: skip
 
 
 class Stats(msgspec.Struct):
-    # By route, model and status: the requests in each latency bucket, and then the sum of their seconds.
+    # By route, model and status: the requests in each latency bucket, then their total seconds.
     requests: dict[tuple[str, str, int], list[float]] = {}
     # By counter, model and warning code; "" where a counter has no such label.
     counts: dict[tuple[str, str, str], int] = {}

@@ -53,8 +53,9 @@ def decide_encoding(
         bad_line = _first_bad_line(file, encoding)
     if bad_line is not None:
         raise unreadable(
-            f"line {bad_line[0]} is not {encoding} text, at {shown(bad_line[1])}: fix it, or if the "
-            f"whole file has another encoding, name that, as in {options.spell('encoding', 'cp1250')}"
+            f"line {bad_line[0]} is not {encoding} text, at {shown(bad_line[1])}: fix it, "
+            "or if the whole file has another encoding, name that, "
+            f"as in {options.spell('encoding', 'cp1250')}"
         )
     example = f", as in {shown(words[0].decode(encoding, 'replace'))}" if words else ""
     return encoding, f"the text is read as {encoding}{example}"

@@ -70,7 +70,7 @@ def test_a_client_that_pipelines_and_leaves_causes_no_error(server):
 
 
 def test_a_client_that_never_reads_is_not_read_from_either(serve):
-    """Its replies fill the socket, and then its requests must wait in the kernel, not in the server."""
+    """Its replies fill the socket, and then its requests must wait in the kernel."""
     burst = post(URL, [ROW] * 100) * 100
     with serve() as server, server.connect() as connection:
         server.answer("auto-mpg", [ROW] * 100)

@@ -1,4 +1,4 @@
-"""The fast lane takes plain requests, gives the replies that FastAPI gives, and defers all others."""
+"""The fast lane takes plain requests, gives them FastAPI's replies, and defers all others."""
 
 import json
 

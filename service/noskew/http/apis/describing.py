@@ -1,4 +1,4 @@
-"""The pieces of a model's entries in /openapi.json. They are plain dictionaries, which are quick to build."""
+"""The pieces of a model's entries in /openapi.json, as dictionaries, which are quick to build."""
 
 import base64
 import io
@@ -139,5 +139,5 @@ def post_entry(
 
 
 def any_body(schema: JsonSchema) -> dict[str, Any]:
-    """For a route that decodes its body itself, by the fields of whichever model it is asked for."""
+    """For a route that decodes its body itself, by the fields of the model that is asked for."""
     return {"requestBody": {"required": True, "content": json_content(schema)}}

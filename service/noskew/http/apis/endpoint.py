@@ -38,7 +38,7 @@ class Payload:
 
 
 class Endpoint:
-    """One route of one API for one version of a model: a decoder and an encoder around that model."""
+    """One route of one API for one version of a model: a decoder and an encoder around it."""
 
     route: ClassVar[str]  # its label in the metrics
     has_fast_decoder: ClassVar[bool] = False
@@ -50,7 +50,7 @@ class Endpoint:
     def try_decode(
         self, body: bytes, headers: dict[bytes, bytes]
     ) -> tuple[Packed, ReplyEncoder] | None:
-        """Decode a small, plain body, or return None to leave it to `handle`. It refuses nothing."""
+        """Decode a small, plain body, or return None to leave it to `handle`."""
         return None
 
     async def handle(self, payload: Payload) -> Reply:

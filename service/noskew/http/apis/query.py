@@ -1,4 +1,4 @@
-"""The query parameters of a model's routes. An unknown one is refused, since it may be a misspelt version."""
+"""The query parameters of a model's routes. An unknown one may be a typo, so it is refused."""
 
 from fastapi import Request
 from fastapi.exceptions import RequestValidationError
@@ -14,7 +14,7 @@ class VersionQuery(BaseModel, extra="forbid"):
 class ScoringQuery(VersionQuery):
     lenient: bool = Field(
         False,
-        description="Answer, with a warning, missing values and categories that training never saw.",
+        description="Answer missing values and categories that training never saw, with a warning.",
     )
 
 

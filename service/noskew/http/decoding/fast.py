@@ -95,7 +95,7 @@ class FastPictures(FastDecoder):
 
 
 class _RecordLayout:
-    """Decodes records with one set of keys. The features come first in each tuple, then ignored keys."""
+    """Decodes records with one set of keys into tuples: the features, then the ignored values."""
 
     def __init__(self, keys: Sequence[str], types: Sequence[Any]) -> None:
         attributes = [f"f{index}" for index in range(len(keys))]
@@ -115,7 +115,7 @@ class _RecordLayout:
             rows = list(map(astuple, self._many(text))) if many else [astuple(self._one(text))]
         except _NOT_PLAIN:
             return None
-        # msgspec keeps the last of two equal keys. Each key has a colon, so counting those finds them.
+        # msgspec keeps the last of two equal keys. Each key has a colon, so a count finds them.
         other_colons = text.count(b":") - self._key_count * len(rows)
         if other_colons:
             in_values = sum([cell.count(":") for row in rows for cell in row if type(cell) is str])
@@ -125,7 +125,7 @@ class _RecordLayout:
 
 
 class FastRecords(FastDecoder):
-    """A table's records. It learns how a client spells the fields, and which ignored ones it adds."""
+    """A table's records. It learns how a client spells the fields, and which others it adds."""
 
     def __init__(self, records: Records) -> None:
         super().__init__(records)
@@ -151,7 +151,7 @@ class FastRecords(FastDecoder):
         return _RecordLayout([*features, *ignored], [*self._types, *[_ANY_CELL] * len(ignored)])
 
     def _objects(self, text: bytes, many: bool) -> list[tuple[Any, ...]] | None:
-        """The records' values, by the layout that last fitted, or else by that of the first record."""
+        """The records' values, by the layout that last fitted or by that of the first record."""
         rows = self._last_layout.decode(text, many) if self._last_layout else None
         if rows is not None:
             return rows

@@ -1,7 +1,8 @@
-"""The general JSON parser, and the cutting of large texts into pieces that it parses without stalling.
+"""The general JSON parser, and the cutting of large texts into pieces for it.
 
-Parsers hold the GIL and build every value at once, so a large body is never given to one whole. Cutting
-looks at brackets and quotes only; each piece is still parsed, so a wrong cut can only cause a refusal.
+Parsers hold the GIL and build every value at once, so a large body is never given to one whole.
+Cutting looks at brackets and quotes only. Each piece is still parsed, so a wrong cut can only
+cause a refusal.
 """
 
 import json
@@ -69,7 +70,7 @@ class _Scanner:
         self._depth, self._in_string, self._in_escape = depth, 0, False
 
     def top_level_spans(self, chunk: bytes) -> NDArray[np.int64]:
-        """[start, end) of the parts that are directly inside the outermost brackets, and in no string."""
+        """[start, end) of the parts that are directly inside the outer brackets, in no string."""
         if self._in_escape or b"\\" in chunk:  # escaped quotes and backslashes are blanked out
             chunk = b"_" + chunk[1:] if self._in_escape else chunk
             chunk = chunk.replace(b"\\\\", b"__").replace(b'\\"', b"__")
@@ -99,7 +100,7 @@ def _count_elements(text: Text) -> int:
 
 
 def parse(text: Text, limits: Limits) -> Any:
-    """Python values. NaN is kept and repeated keys are marked, so that errors can name their row and field."""
+    """Python values. NaN is kept and repeated keys are marked, so that errors can locate them."""
     most = limits.max_json_elements
     if len(text) > most and _count_elements(text) > most:
         raise over_limit(
@@ -122,7 +123,7 @@ def parse(text: Text, limits: Limits) -> Any:
 async def pieces(
     text: memoryview, reservation: Reservation, start: int = 1
 ) -> AsyncIterator[memoryview]:
-    """Runs of whole elements of a trimmed array or object, without the brackets, from an element's start on."""
+    """Runs of whole elements of a trimmed array or object. `start` is where an element starts."""
     if bytes(text[:1]) + bytes(text[-1:]) not in (b"[]", b"{}"):
         raise malformed("the closing bracket is missing")
     scanner = _Scanner(reservation.limits, depth=1)
@@ -150,7 +151,7 @@ def _not_empty(piece: memoryview) -> memoryview:
 
 
 def check_room(text: Text, reservation: Reservation) -> None:
-    """One wide character makes a text, and the string in it, take four bytes a character while it is parsed."""
+    """One wide character makes a text, and the string parsed from it, take 4 bytes a character."""
     reservation.check(9 * len(text))
 
 

@@ -1,4 +1,4 @@
-"""JSON arrays and tensors of any size, as batches of a bounded size. All three APIs decode through these."""
+"""JSON arrays and tensors of any size, as batches of a bounded size, for all three APIs."""
 
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from itertools import chain
@@ -104,7 +104,7 @@ class RowDecoder:
         adapt: Callable[[Any], Any] | None = None,
         try_fast: bool = True,
     ) -> AsyncIterator[Batch]:
-        """An array of records from `jsontext.outline`. `adapt` turns a protocol's record into a native one."""
+        """An array from `jsontext.outline`. `adapt` turns a protocol's record into a native one."""
         if isinstance(data, list):
             reservation.limits.check_rows(len(data))
             for rows in self._slices(len(data)):
@@ -112,7 +112,7 @@ class RowDecoder:
             return
         start = 1
         while try_fast and data[-1] == ord("]") and len(data) - start > jsontext.WHOLE_BYTES:
-            # Guess where a record ends, which saves following the brackets. Only a right guess parses.
+            # Guessing where a record ends saves following the brackets. Only a right guess parses.
             await reservation.pace()
             chunk = bytes(data[start : start + jsontext.WHOLE_BYTES])
             cut = chunk.rfind(b"}," if jsontext.first_byte(chunk) == b"{" else b"],") + 1
@@ -156,7 +156,7 @@ class RowDecoder:
 
 
 def _cells(column: Flat) -> Any:
-    """A tensor has no null. Its NaN would count as missing in an array, and is refused in a list."""
+    """A tensor's NaN must be refused. It would count as missing in an array, but not in a list."""
     if isinstance(column, np.ndarray) and np.isnan(column).any():
         return column.tolist()
     return column

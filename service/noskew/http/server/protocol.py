@@ -125,14 +125,14 @@ class Protocol(HttpToolsProtocol):
         super().shutdown()
 
     def eof_received(self) -> bool:  # type: ignore[override]
-        """A client that has sent its whole request may close its own side, and still wait for the reply."""
+        """A client may close its own side after its request, and still wait for the reply."""
         self._leave_lane()
         cycle = self.cycle
         if cycle is None or cycle.more_body or cycle.response_complete or self._refused:
             return False
         cycle.keep_alive = False
         if cycle is self._answering and not cycle.response_started:
-            # A client that has left sends the same signal, but answers any further byte with a reset.
+            # A client that has left looks the same, but answers any further byte with a reset.
             self._client_closed_its_side = True
             cycle.transport = _FirstByteSent(self.transport)  # type: ignore[assignment]
         return True
@@ -154,7 +154,7 @@ class Protocol(HttpToolsProtocol):
     # Limits
 
     def _check_size(self, whole_head: bool = False) -> None:
-        """An unfinished header line is inside the parser, so it is known only by the bytes that were fed."""
+        """The parser hides an unfinished header line, so its size is that of the bytes fed."""
         limit = self._settings.max_header_bytes
         if not (whole_head or self._request_bytes > limit) or not (self._in_head or self._in_body):
             return
@@ -218,7 +218,7 @@ class Protocol(HttpToolsProtocol):
             return
         self._refused = True
         if not (self._in_head or self._in_body):
-            super().on_message_begin()  # the bytes began no request, so there is no scope for them yet
+            super().on_message_begin()  # these bytes began no request, so they have no scope yet
         record = record_of(self.scope, self._state.access)  # type: ignore[arg-type]
         if self._in_body and self.pipeline:  # its task has not started, and now never will
             self.pipeline.popleft()
@@ -236,7 +236,7 @@ class Protocol(HttpToolsProtocol):
                 return
         if not has_replied:
             self._write_refusal(Refusal(status, message), record.request_ids[0])
-        # Reading goes on for a moment, so that a client that is still sending gets to see the reply.
+        # Reading goes on for a moment, so that a client that is still sending sees the reply.
         self.flow.resume_reading()
         self.transport.write_eof()
 
@@ -255,7 +255,7 @@ class Protocol(HttpToolsProtocol):
 
 
 class _FlowControl(FlowControl):
-    """Reads nothing while pipelined requests wait. uvicorn would read on after each, without bound."""
+    """Reads nothing while pipelined requests wait. uvicorn would read on, without bound."""
 
     def __init__(self, transport: asyncio.Transport, protocol: Protocol) -> None:
         super().__init__(transport)

@@ -1,4 +1,4 @@
-"""The careful decoder: records and columns of Python values into a batch. It names what it cannot read."""
+"""The general decoder: records and columns of Python values into a batch, with every error."""
 
 import difflib
 from collections import Counter, defaultdict
@@ -151,7 +151,10 @@ class Records:
     def _misshapen(self, rows: list[int], length: int | None) -> Finding:
         wanted = f"{len(self.names)} values ({listing(self.names)})"
         if length is None:
-            message = f"a record is an object, or a list of {wanted}; one list of values is sent as [[...]]"
+            message = (
+                f"a record is an object, or a list of {wanted}; "
+                "one list of values is sent as [[...]]"
+            )
             return Finding(rows, None, "not_a_record", message)
         return Finding(
             rows, None, "wrong_length", f"has {length} values, and the model takes {wanted}"

@@ -67,7 +67,9 @@ class TableRules:
             return Prepared(self._scaler.transform(coded), coded.T, [], [])
         return self._prepare_unusual(values, coded, usual, batch.lenient)
 
-    def _prepare_unusual(self, values: Values, coded: Values, usual: Mask, lenient: bool) -> Prepared:
+    def _prepare_unusual(
+        self, values: Values, coded: Values, usual: Mask, lenient: bool
+    ) -> Prepared:
         errors: list[Finding] = []
         warnings: list[Finding] = []
         rows_near_zero, features_with_gaps = [], []
@@ -95,7 +97,12 @@ class TableRules:
         return Prepared(inputs, coded.T, errors, warnings)
 
     def _check_gaps(
-        self, index: int, rows: RowNumbers, raw: Values, errors: list[Finding], warnings: list[Finding]
+        self,
+        index: int,
+        rows: RowNumbers,
+        raw: Values,
+        errors: list[Finding],
+        warnings: list[Finding],
     ) -> None:
         """Judge the cells of one column that are missing, or are too large for float32."""
         feature, missing = self._features[index], np.isnan(raw)
@@ -129,16 +136,18 @@ class TableRules:
     def _check_standardised(
         self, values: Values, rows_near_zero: list[RowNumbers], errors: list[Finding]
     ) -> None:
-        """Refuse rows in which all numbers are small, and several are nearer to 0 than to their range."""
+        """Refuse rows whose numbers are all small, with several nearer to 0 than to their range."""
         suspects = (np.bincount(np.concatenate(rows_near_zero)) > 1).nonzero()[0]
         if len(suspects):
             numbers = values[suspects][:, self._numeric]
             has_large_number = (np.abs(numbers) > _LARGEST_STANDARD_SCORE).any(axis=1)
-            message = "these values look standardised already; send raw values, the server scales them"
+            message = (
+                "these values look standardised already; send raw values, the server scales them"
+            )
             note(errors, suspects[~has_large_number], None, "already_scaled", message)
 
     def _excuse(self, coded: Values, errors: list[Finding], warnings: list[Finding]) -> Values:
-        """Put typical values in place of unseen gaps and categories, whose errors become warnings."""
+        """Put typical values in place of unseen gaps and categories, and warn of them instead."""
         excuses = {
             "missing_value": ("imputed", "was empty, which it never was in training"),
             "unknown_category": ("unseen_category", "was not seen in training"),
@@ -147,7 +156,10 @@ class TableRules:
         answered = coded.copy()
         for error in [error for error in errors if error.code in excuses]:
             index = names.index(str(error.field))
-            stand_in, typical = self._typical[index : index + 1], typical_value(self._features[index])
+            stand_in, typical = (
+                self._typical[index : index + 1],
+                typical_value(self._features[index]),
+            )
             if index in self._levels:
                 stand_in = self._levels[index].find(stand_in)[0]
             answered[index, error.rows] = stand_in

@@ -1,4 +1,4 @@
-"""Decodes the bodies of POST /models/{name}/predict and /explain: JSON, pictures or a table's file."""
+"""Decodes the bodies of the native predict and explain routes: JSON, pictures or a table's file."""
 
 from collections.abc import AsyncIterator
 from typing import Any
@@ -60,7 +60,7 @@ class Predict(Endpoint):
         return await self.score(batches, self._for_many if many else self._for_one, payload)
 
     async def _decode(self, payload: Payload) -> tuple[AsyncIterator[Batch], bool]:
-        """The body's rows, and whether they count as many. JSON is read whatever the Content-Type."""
+        """The body's rows, and whether they count as many. JSON needs no Content-Type."""
         body, reservation = payload.body, payload.reservation
         uploaded = await files.decode_files(self, payload)
         if uploaded:

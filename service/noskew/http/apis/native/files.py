@@ -74,7 +74,7 @@ class TableFile:
 async def decode_files(
     endpoint: Endpoint, payload: Payload
 ) -> tuple[AsyncIterator[Batch], bool] | None:
-    """The rows of a body that holds files, and whether they count as many; or None if it is JSON."""
+    """The rows of a body that holds files, and whether they count as many; None for JSON."""
     body, reservation = payload.body, payload.reservation
     content_type = payload.headers.get(b"content-type", b"").decode("latin-1").lower()
     takes_pictures = endpoint.predictor.manifest.image is not None
@@ -105,7 +105,7 @@ async def decode_files(
 async def score_as_csv(
     endpoint: Endpoint, batches: AsyncIterator[Batch], payload: Payload
 ) -> Reply:
-    """A file's bad rows keep their place, as in `noskew predict`. Other bodies are all or nothing."""
+    """A file's bad rows keep their place, as in `noskew predict`. JSON is all or nothing."""
     file = batches if isinstance(batches, TableFile) else None
     chunks = [table_output.csv_header(endpoint.predictor, file.header if file else [])]
     failed_rows = 0

@@ -105,7 +105,7 @@ def _check_number(request: Request) -> None:
 
 
 def _reworded(error: NotFound, wording: str) -> Refusal:
-    """The error with the status, and led by the words, that TensorFlow Serving's clients look for."""
+    """The error with the status and the first words that TensorFlow Serving's clients expect."""
     if isinstance(error, UnknownLabel):
         return Refusal(400, f"Unrecognized servable version label: {error}")
     return Refusal(404, f"{wording}: {error}")

@@ -54,7 +54,7 @@ class _Plan:
         return blocks
 
     def compression(self, headers: dict[bytes, bytes]) -> bytes | None:
-        """HTTP libraries offer a list of encodings unasked; a client that wants one names it alone."""
+        """Libraries offer a list of encodings unasked; a client that wants one names it alone."""
         accepted = headers.get(b"accept-encoding")
         is_large = self.row_count * self.outputs.values_per_row >= _COMPRESSED_VALUES
         return accepted if is_large and accepted in (b"gzip", b"deflate") else None
@@ -226,7 +226,8 @@ class Infer(Endpoint):
     ) -> AsyncIterator[Batch]:
         if plan.binary_size != len(binary):
             raise InvalidInput(
-                f"the inputs declare {shown(plan.binary_size)} binary bytes, and the body has {len(binary)}"
+                f"the inputs declare {shown(plan.binary_size)} binary bytes, "
+                f"and the body has {len(binary)}"
             )
         blocks, as_text = plan.split(binary), not self.predictor.manifest.image
         tensors = [
@@ -239,7 +240,8 @@ class Infer(Endpoint):
 def _cut_out_data(body: bytes) -> tuple[bytes, list[bytes]]:
     """The body with each `data` array emptied, and those arrays.
 
-    The header is empty where the body is not plain. A wrong cut leaves a header or an array that does not parse.
+    The header is empty where the body is not plain. A wrong cut leaves a header or an array that
+    does not parse.
     """
     between, data_arrays = [], []
     end, room = 0, _LONGEST_CACHED_HEADER

@@ -68,7 +68,8 @@ class InputTensor:
             flat, nesting = await flatten(self.data, reservation)
             if not self.fits(nesting):
                 raise InvalidInput(
-                    f"input {shown(self.name)}: data of shape {list(nesting)} is not {list(self.shape)}"
+                    f"input {shown(self.name)}: "
+                    f"data of shape {list(nesting)} is not {list(self.shape)}"
                 )
             return flat
         if self.datatype in NUMERIC:
@@ -98,7 +99,8 @@ class InputTensor:
             end = -1
         if end != len(block):
             raise InvalidInput(
-                f"input {shown(self.name)}: the bytes are not {list(self.shape)} UTF-8 strings or files"
+                f"input {shown(self.name)}: "
+                f"the bytes are not {list(self.shape)} UTF-8 strings or files"
             )
         return found
 
