@@ -24,7 +24,7 @@ _LOW_CONFIDENCE = 0.9  # below this, a picture may be no digit at all
 
 
 class Predictor:
-    """One version of one model. It never changes, so a request that holds it sees no other version."""
+    """One version of one model. It never changes, so a request that holds it sees no other."""
 
     def __init__(
         self, name: str, version: int, manifest: Manifest, onnx: bytes, threads: int = 1
@@ -110,6 +110,4 @@ def _intervals(outputs: Tensor, spread: list[Tensor], interval: Interval) -> Ten
     lower = outputs - reach
     if interval.floor is not None:
         np.maximum(lower, np.minimum(outputs, interval.floor), out=lower)
-    intervals: Tensor = np.empty((len(outputs), 2), np.float32)
-    intervals[:, :1], intervals[:, 1:] = lower, outputs + reach
-    return intervals
+    return np.concatenate((lower, outputs + reach), axis=1)

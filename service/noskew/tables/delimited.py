@@ -2,23 +2,26 @@
 
 import csv
 import io
-import re
 from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import IO
 
-import numpy as np
-
-from noskew.tables import arrays, notation
+from noskew.tables import notation
 from noskew.tables.body import Body
 from noskew.tables.header import HEAD_ROWS, commonest, filled, find_start
-from noskew.tables.notation import Mark
 from noskew.tables.options import ReadOptions, unreadable
+from noskew.tables.plain_lines import PlainBlock, Selection, read_plain
 from noskew.tables.separators import LONGEST_LINE, parser, split_head, tidied
-from noskew.tables.table import Block, NumberBlock, Table
+from noskew.tables.table import Block, Table
 
 _HEAD_CHARACTERS = 1 << 20
-_ONLY_NUMBERS = re.compile(r"[-0-9.eE,;|\t]+")
+
+
+def _with_line_feeds(text: str) -> str:
+    """Each line ends in a line feed, and in nothing else."""
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    return text if text.endswith("\n") else text + "\n"
 
 
 class DelimitedTable(Table):
@@ -35,7 +38,7 @@ class DelimitedTable(Table):
         lines = self._first_lines(wanted)
         if not any(line.strip() for line in lines):
             raise unreadable("the file is empty")
-        head = split_head(lines, options.columns or wanted)
+        head = split_head(lines, options.columns or wanted, len(options.columns or ()) or None)
         if not any(map(filled, head.rows)):
             raise unreadable("the file is empty")
         start = find_start(head.rows, wanted, options)
@@ -45,13 +48,14 @@ class DelimitedTable(Table):
         self.usual_mark = "." if self.separator in ", " else None
         self._lines_above = head.starts[start.first_row]
         self._longest_row = len(self.header)
-        first_line = "".join(lines[self._lines_above : self._lines_above + 1])
-        self._allow_extra_cells(head.rows[start.first_row :], first_line)
+        header_and_first_row = lines[max(0, self._lines_above - 1) : self._lines_above + 1]
+        is_quoted = all(line.startswith('"') for line in header_and_first_row)
+        self._allow_extra_cells(head.rows[start.first_row :], is_quoted)
 
     def _first_lines(self, wanted: Sequence[str]) -> list[str]:
         """Enough lines to find the header. Fewer do if the first line has all the names."""
         lines = [self._read(0).lstrip("\ufeff")]
-        is_header = bool(wanted) and all(name in lines[0] for name in wanted[:50])
+        is_header = len(wanted) > 2 and all(name in lines[0] for name in wanted[:50])
         size = len(lines[0])
         while len(lines) < (21 if is_header else HEAD_ROWS) and size < _HEAD_CHARACTERS:
             line = self._read(0)
@@ -61,7 +65,7 @@ class DelimitedTable(Table):
             size += len(line) if len(lines) > 3 else 0
         return lines
 
-    def _allow_extra_cells(self, rows: list[list[str]], first_line: str) -> None:
+    def _allow_extra_cells(self, rows: list[list[str]], is_quoted: bool) -> None:
         """Where nearly all rows are longer than the header, find out why."""
         rows = [row for row in rows if any(row)][:20]
         width, usual = len(self.header), commonest(list(map(len, rows)))
@@ -69,21 +73,23 @@ class DelimitedTable(Table):
         if usual <= width or len(longer) < 0.8 * len(rows):
             return
         if not any(filled(row[width:]) for row in longer):
-            if len(longer) > 1:  # each line ends in a separator
+            if len(longer) > 1:
                 self._longest_row = usual
-        elif usual == width + 1 and self._are_row_names([row[0] for row in longer], first_line):
+                self.notes["line ends"] = "the rows end in a separator that the header lacks"
+        elif usual == width + 1 and self._are_row_names([row[0] for row in longer], is_quoted):
             self.header.insert(0, "")
             self._longest_row = usual
             self.notes["row names"] = "the first cell of each row is its name, as R writes it"
 
-    def _are_row_names(self, cells: list[str], first_line: str) -> bool:
+    def _are_row_names(self, cells: list[str], is_quoted: bool) -> bool:
         if len(set(cells)) < len(cells):
             return False
-        if first_line.startswith('"'):
+        if is_quoted:
             return True
         if self.separator in ",;":  # an unquoted 78,945 in every row would look the same
             return len(cells) > 4 and cells == [str(at + 1) for at in range(len(cells))]
-        return all(cell.isdigit() or not notation.is_number(cell) for cell in cells)
+        are_names = all(cell.isdigit() or not notation.is_number(cell) for cell in cells)
+        return are_names and len(cells) > 2
 
     def _rewind(self, lines: int) -> None:
         self._text.seek(0)
@@ -107,30 +113,40 @@ class DelimitedTable(Table):
 
     def blocks(self, size: int) -> Iterator[Block]:
         body = Body(self, self._longest_row)
-        for text, lines in self._pieces(size):
-            yield from self._parse(text, lines, body)
+        for text in self._pieces(size):
+            yield from self._parse(text, body)
         body.end()
 
-    def blocks_or_numbers(self, size: int, mark: Mark | None) -> Iterator[Block | NumberBlock]:
+    def blocks_for_scoring(self, size: int, selection: Selection) -> Iterator[Block | PlainBlock]:
+        """The same rows as `blocks` gives, but read faster where their lines are regular."""
         body = Body(self, self._longest_row)
-        for text, lines in self._pieces(size):
-            block = self._numbers(text, lines, mark)
+        # Under a header such as `id,2019,2020`, a repeated header would pass for a row.
+        names = [self.header[place] for place in selection.numbers]
+        has_shortcut = self.separator not in (" ", selection.mark) and not all(
+            map(notation.is_number, names)
+        )
+        for text in self._pieces(size):
+            block = self._plain(text, selection, body) if has_shortcut else None
             if block is None:
-                yield from self._parse(text, lines, body)
+                yield from self._parse(text, body)
             else:
-                self._line += len(lines)
+                self._line += len(block.lines)
                 yield from body.data_follows()
                 yield block
         body.end()
 
-    def _pieces(self, size: int) -> Iterator[tuple[str, list[str]]]:
-        """Pieces of the text, and their lines without the line ends."""
+    def _pieces(self, size: int) -> Iterator[str]:
         self._rewind(self._lines_above)
-        for text in iter(lambda: self._read(size), ""):
-            plain = text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
-            yield text, plain.removesuffix("\n").split("\n")
+        return iter(lambda: self._read(size), "")
 
-    def _parse(self, text: str, lines: list[str], body: Body) -> Iterator[Block]:
+    def _plain(self, text: str, selection: Selection, body: Body) -> PlainBlock | None:
+        block = read_plain(_with_line_feeds(text), self.separator, len(self.header), selection)
+        if block is None or body.may_end_a_footer(next(parser(block.lines[-1:], self.separator))):
+            return None
+        return block
+
+    def _parse(self, text: str, body: Body) -> Iterator[Block]:
+        lines = _with_line_feeds(text).split("\n")[:-1]
         first = self._line + 1
         if self.separator != " ":
             try:
@@ -139,7 +155,7 @@ class DelimitedTable(Table):
                 rows = []
             if len(rows) == len(lines):
                 self._line += len(lines)
-                return body.read(rows, range(first, first + len(lines)), lines)
+                return body.read(rows, range(first, first + len(lines)))
         return body.read(*self._parse_across_lines(text, len(lines)))
 
     def _parse_across_lines(self, text: str, count: int) -> tuple[list[list[str]], list[int]]:
@@ -160,29 +176,3 @@ class DelimitedTable(Table):
             raise unreadable(message) from None
         self._line += done
         return rows, positions
-
-    def _numbers(self, text: str, lines: list[str], mark: Mark | None) -> NumberBlock | None:
-        """Lines of bare numbers are JSON arrays once bracketed, and simdjson reads those fastest."""
-        separator = self.separator
-        if not _ONLY_NUMBERS.fullmatch(lines[0]) or mark == separator or separator == " ":
-            return None
-        foreign = set(".,[]n \t") - {mark, separator}
-        if any(character in text for character in foreign):
-            return None
-        if mark == ",":
-            json = "\n".join(lines).replace(",", ".").replace(separator, ",").replace("\n", "],[")
-        else:
-            json = "],[".join(lines).replace(separator, ",")
-        array = f"[[{json}]]".encode(errors="replace")
-        found = arrays.numbers(array)
-        has_empty_cells = found is None
-        if has_empty_cells:
-            for empty in (b",,", b",,", b"[,", b",]"):  # one pass fills every other one of a run
-                array = array.replace(empty, empty[:1] + b"null" + empty[1:])
-            found = arrays.numbers_or_gaps(array)
-        if not found or found[1] != (len(lines), len(self.header)):
-            return None
-        values = np.frombuffer(found[0]).reshape(found[1])
-        if has_empty_cells and np.isnan(values).all(axis=1).any():  # a blank row is no row
-            return None
-        return NumberBlock(values, lines, separator)

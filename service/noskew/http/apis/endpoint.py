@@ -38,7 +38,7 @@ class Payload:
 
 
 class Endpoint:
-    """One route of one API for one version of a model: a decoder and an encoder around that model."""
+    """One route of one API for one version of a model: a decoder and an encoder around it."""
 
     route: ClassVar[str]  # its label in the metrics
     has_fast_decoder: ClassVar[bool] = False
@@ -50,7 +50,7 @@ class Endpoint:
     def try_decode(
         self, body: bytes, headers: dict[bytes, bytes]
     ) -> tuple[Packed, ReplyEncoder] | None:
-        """Decode a small, plain body, or return None to leave it to `handle`. It refuses nothing."""
+        """Decode a small, plain body, or return None to leave it to `handle`."""
         return None
 
     async def handle(self, payload: Payload) -> Reply:
@@ -89,14 +89,15 @@ class Endpoint:
         warnings: list[Finding] = []
         row_count = listed_warnings = omitted_warnings = 0
         async for scored in self.slices(batches, payload):
-            found = [warning.moved(row_count) for warning in scored.warnings()]
+            answers = scored.alone()
+            found = [warning.moved(row_count) for warning in answers.warnings]
             warning_count = sum(len(warning.rows) for warning in found)
             if listed_warnings < MAX_WARNINGS:
                 warnings += found
                 listed_warnings += warning_count
             else:
                 omitted_warnings += warning_count
-            texts_by_slice.append(encoder.texts(scored))
+            texts_by_slice.append([part.whole(answers) for part in encoder.parts])
             payload.reservation.take(_REPLY_COPIES * sum(map(len, texts_by_slice[-1])))
             row_count += scored.count
         texts_by_part = zip(*texts_by_slice, strict=True)
