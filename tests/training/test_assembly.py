@@ -12,22 +12,22 @@ from noskew.training.table.stacked_networks import StackedNetworks
 
 
 @pytest.mark.parametrize(
-    ("hidden_units", "binned_count", "output_count", "activation", "gate_l1"),
+    ("hidden_units", "binned", "output_count", "activation", "gate_l1"),
     [
-        pytest.param((16,), 0, 1, "elu", 0.02, id="one hidden layer, with gates"),
-        pytest.param((8, 6), 0, 1, "silu", 0, id="two hidden layers"),
-        pytest.param((8, 6), 5, 1, "relu", 0.02, id="every input binned"),
-        pytest.param((8, 6), 3, 4, "relu", 0.02, id="some inputs binned, four classes"),
-        pytest.param((8,), 1, 2, "softsign", 0, id="one input binned"),
+        pytest.param((16,), [], 1, "elu", 0.02, id="one hidden layer, with gates"),
+        pytest.param((8, 6), [], 1, "silu", 0, id="two hidden layers"),
+        pytest.param((8, 6), [0, 1, 2, 3, 4], 1, "relu", 0.02, id="every input binned"),
+        pytest.param((8, 6), [0, 1, 3], 4, "relu", 0.02, id="some inputs binned, four classes"),
+        pytest.param((8,), [2], 2, "softsign", 0, id="one input binned"),
     ],
 )
 def test_the_keras_model_equals_the_training_forward_pass(
-    hidden_units, binned_count, output_count, activation, gate_l1
+    hidden_units, binned, output_count, activation, gate_l1
 ):
     random = np.random.default_rng(0)
     inputs = random.normal(size=(200, 5)).astype(np.float32)
     inputs[:, 1] = inputs[:, 1].round()  # fewer distinct values than bins
-    bins = quantile_bins(inputs[:100, :binned_count], 8) if binned_count else None
+    bins = quantile_bins(inputs[:100], binned, 8) if binned else None
     settings = Hyperparameters(
         hidden_units, steps=1, gate_l1=gate_l1, embedding_size=2, activation=activation
     )

@@ -55,10 +55,8 @@ def _embeddings(x: KerasTensor, bins: Bins, members: Sequence[Member]) -> list[K
     """
     binned_count, bin_count = bins.slope.shape
     input_count = x.shape[1]
-    if binned_count < input_count:  # Keras has no stock layer that slices, so this crops
-        sequence = layers.Reshape((input_count, 1))(x)
-        sequence = layers.Cropping1D((0, input_count - binned_count))(sequence)
-        x = layers.Reshape((binned_count,))(sequence)
+    if binned_count < input_count:  # Keras has no stock layer that picks columns
+        x = dense(x, np.eye(input_count)[:, bins.columns], np.zeros(binned_count))
     to_bins = layers.EinsumDense("nf,fk->nfk", (binned_count, bin_count), bias_axes="fk")
     ramps = layers.ReLU(max_value=1)(to_bins(x))
     to_bins.set_weights([bins.slope, bins.offset])

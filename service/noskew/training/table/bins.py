@@ -14,25 +14,26 @@ _SAMPLE_ROWS = 20_000
 class Bins:
     """Each bin is a ramp from 0 to 1, centred: clip(input * slope + offset, 0, 1) - mean.
 
-    The arrays are [binned inputs, bins]. The binned inputs are the network's first ones.
+    The arrays are [binned inputs, bins]. `columns` says which inputs those are.
     """
 
+    columns: list[int]
     slope: Tensor
     offset: Tensor
     mean: Tensor
 
 
-def quantile_bins(inputs: Tensor, max_bins: int) -> Bins:
+def quantile_bins(inputs: Tensor, columns: list[int], max_bins: int) -> Bins:
     """A column that has fewer bins than the others is padded with ramps that are always 0."""
-    slope, offset, mean = np.zeros((3, inputs.shape[1], max_bins), np.float32)
-    for index, column in enumerate(inputs[:_SAMPLE_ROWS].T):
+    slope, offset, mean = np.zeros((3, len(columns), max_bins), np.float32)
+    for index, column in enumerate(inputs[:_SAMPLE_ROWS, columns].T):
         edges = _edges(column, max_bins)
         count = len(edges) - 1
         slope[index, :count] = 1 / np.diff(edges)
         offset[index, :count] = -edges[:-1] * slope[index, :count]
         mean[index] = (column[:, None] * slope[index] + offset[index]).clip(0, 1).mean(axis=0)
     used = max(1, int(slope.any(axis=0).sum()))
-    return Bins(slope[:, :used], offset[:, :used], mean[:, :used])
+    return Bins(columns, slope[:, :used], offset[:, :used], mean[:, :used])
 
 
 def _edges(column: Tensor, max_bins: int) -> np.ndarray:

@@ -1,66 +1,110 @@
-"""The default model: a linear model and two fold ensembles, stacked on out-of-fold outputs."""
+"""The default model: a blend of teachers, distilled into one small network, beside a linear model.
 
-import warnings
-from dataclasses import dataclass, replace
+It is made twice over. The first has not seen the test rows, and is scored on them. The second goes
+on to learn from every row, and is published.
+"""
+
+from collections.abc import Sequence
 
 import keras
 import numpy as np
 from keras import layers
 from scipy.optimize import minimize
 from scipy.special import logsumexp
-from scipy.stats import skew
-from sklearn.linear_model import LogisticRegression, RidgeCV
 
 from noskew.preprocessing.batch import Tensor
 from noskew.training import evaluation
-from noskew.training.evaluation import LearningCurve, Numbers
+from noskew.training.evaluation import Numbers
 from noskew.training.keras_utils import KerasTensor, concatenate, dense
-from noskew.training.table import assembly, losses
+from noskew.training.table import teachers
 from noskew.training.table.bins import quantile_bins
-from noskew.training.table.folds import FOLDS, Activations, Fit, FoldTrainer
-from noskew.training.table.hyperparameters import Hyperparameters
+from noskew.training.table.field_encodings import InputRoles
+from noskew.training.table.folds import Activations, Fit, FoldTrainer
+from noskew.training.table.student import Student
+from noskew.training.table.target_scale import TargetScale
+from noskew.training.table.teachers import Predict
 
-_NEGLIGIBLE_SHARE = 0.08  # a component with less weight is not worth its time in serving
+_NEGLIGIBLE_SHARE = 0.05  # a model with less weight is not worth its time
 _SQUASH_LIMIT = 4.0  # squashed inputs are nearly linear around 0, and never beyond this
-_COARSE_BINS = 8
 
 
-@dataclass(frozen=True)
-class _Component:
-    name: str
-    output: KerasTensor  # in the target's units, or logits
-    out_of_fold: Numbers
-
-
-def fit_blend(trainer: FoldTrainer) -> Fit:
+def fit_blend(trainer: FoldTrainer, roles: InputRoles) -> Fit:
+    """The `trainer`'s last fold is the test rows."""
     squashed = _squashed_inputs(trainer)
-    components = [_fit_linear(trainer)]
-    curves = []
-    for name, hyperparameters, max_bins in _ensemble_settings(trainer):
-        component, curve = _fit_ensemble(trainer, name, squashed, hyperparameters, max_bins)
-        components.append(component)
-        curves.append(curve)
+    inputs, class_count = squashed.values, trainer.class_count
+    if class_count:
+        scale = TargetScale(center=0, spread=1)
+        targets = np.eye(class_count)[trainer.truth]
+    else:
+        scale = TargetScale.fit(trainer.truth[: trainer.train_count])
+        targets = scale.to_network(trainer.truth[:, None])
+    max_bins = int(np.clip(min(len(inputs) / 16, 1200 / max(1, len(roles.binned))), 4, 48))
+    bins = quantile_bins(inputs, roles.binned, max_bins) if roles.binned else None
 
-    weights = _blend_weights(trainer, components)
-    matters = weights >= _NEGLIGIBLE_SHARE * weights.sum()
-    components = [components[index] for index in np.flatnonzero(matters)]
-    weights = _blend_weights(trainer, components)
+    linear = teachers.fit_linear(trainer)
+    networks, curve = teachers.fit_networks(trainer, inputs, targets, bins)
+    taught_by = [networks, *teachers.fit_trees(trainer, inputs, targets)]
+    out_of_fold = [linear.out_of_fold, *(scale.to_target(each.out_of_fold) for each in taught_by)]
+    weights = _sparse_weights(trainer, out_of_fold)
 
-    output_count = trainer.class_count or 1
-    kernel = np.kron(weights[:, None], np.eye(output_count))
-    outputs = concatenate([component.output for component in components])
-    activation = "softmax" if trainer.class_count else None
-    shares = [
-        f"{weight / weights.sum():.0%} {component.name}"
-        for component, weight in zip(components, weights, strict=True)
+    # Each list holds the version without the test rows, and then the one with them.
+    linear_outputs = [
+        dense(trainer.keras_input, linear.kernels[-1], linear.biases[-1]),
+        dense(trainer.keras_input, linear.kernels.mean(axis=0), linear.biases.mean(axis=0)),
     ]
-    return Fit(
-        dense(outputs, kernel, np.zeros(output_count), activation),
-        out_of_fold=np.hstack([component.out_of_fold for component in components]) @ kernel,
-        hidden_inputs=squashed,
-        curves=curves,
-        notes=[f"the network is a blend: {', '.join(shares)}"],
+    student_outputs = [None, None]
+    student_weight = weights[1:].sum()
+    if student_weight:
+        student = Student(trainer, squashed, roles.fields, bins, scale)
+        shares = weights[1:] / student_weight
+        first = _blended([each.without_test_rows for each in taught_by], shares, scale)
+        second = _blended([each.with_all_rows for each in taught_by], shares, scale)
+        student_outputs = [
+            student.learn(first, inputs[: trainer.train_count]),
+            student.learn(second, inputs),
+        ]
+    scored, published = (
+        _weighted_sum(outputs, [weights[0], student_weight], trainer)
+        for outputs in zip(linear_outputs, student_outputs, strict=True)
     )
+    names = ["linear", *(each.name for each in taught_by)]
+    parts = [
+        f"{weight / weights.sum():.0%} {name}"
+        for name, weight in zip(names, weights, strict=True)
+        if weight
+    ]
+    of_logarithm = "" if scale.offset is None else ", and learns the target's logarithm"
+    return Fit(
+        published,
+        scored_output=scored,
+        out_of_fold=np.stack(out_of_fold, axis=-1) @ weights,
+        hidden_inputs=squashed,
+        curves=[curve],
+        notes=[f"the network is taught by a blend of {', '.join(parts)}{of_logarithm}"],
+    )
+
+
+def _blended(predictors: Sequence[Predict], shares: Numbers, scale: TargetScale) -> Predict:
+    def predict(rows: Tensor) -> Numbers:
+        parts = [
+            share * scale.to_target(predictor(rows))
+            for predictor, share in zip(predictors, shares, strict=True)
+            if share
+        ]
+        return scale.to_network(np.sum(parts, axis=0))
+
+    return predict
+
+
+def _weighted_sum(
+    outputs: Sequence[KerasTensor], weights: Sequence[float], trainer: FoldTrainer
+) -> KerasTensor:
+    used = np.flatnonzero(weights)
+    output_count = trainer.class_count or 1
+    kernel = np.kron(np.array(weights)[used, None], np.eye(output_count))
+    activation = "softmax" if trainer.class_count else None
+    joined = concatenate([outputs[index] for index in used])
+    return dense(joined, kernel, np.zeros(output_count), activation)
 
 
 def _squashed_inputs(trainer: FoldTrainer) -> Activations:
@@ -85,123 +129,20 @@ def _squashed_inputs(trainer: FoldTrainer) -> Activations:
     return Activations(x, np.asarray(values, np.float32))
 
 
-def _ensemble_settings(trainer: FoldTrainer) -> list[tuple[str, Hyperparameters, int]]:
-    """Each ensemble's name, hyperparameters and bins per number, from the table's size."""
-    rows, input_count = trainer.inputs.shape
-    batch_size = trainer.batch_size
-    # 120 epochs on a small table and 16 on a large one; a wide table gets down to half as many.
-    steps = int(np.clip(120 * rows / batch_size, 600, max(3200, 16 * rows / batch_size)))
-    first_layer_inputs = input_count + 2 * trainer.numeric_count
-    steps = int(steps * min(1, max(0.5, (100 / first_layer_inputs) ** 0.5)))
-    penalty = rows**-0.5  # more rows need less regularisation
-    fine = Hyperparameters(
-        hidden_units=(96, 96),
-        steps=steps,
-        batch_size=batch_size,
-        learning_rate=0.008,
-        weight_decay=0.15,
-        dropout=0.03,
-        gate_l1=0.2 * penalty,
-        embedding_l1=0.02 * penalty,
-        embedding_size=2,
-    )
-    coarse = replace(
-        fine,
-        steps=steps // 2,
-        learning_rate=0.005,
-        weight_decay=0.4,
-        dropout=0.15,
-        gate_l1=0.25 * penalty,
-        embedding_l1=0.01 * penalty,
-    )
-    fine_bins = int(np.clip(min(rows / 16, 1200 / max(1, trainer.numeric_count)), 4, 48))
-    return [
-        ("finely binned networks", fine, fine_bins),
-        ("coarsely binned networks", coarse, min(fine_bins, _COARSE_BINS)),
-    ]
+def _sparse_weights(trainer: FoldTrainer, out_of_fold: list[Numbers]) -> Numbers:
+    """Each model's weight in the blend, with 0 for those that hardly matter."""
+    weights = _blend_weights(trainer, out_of_fold)
+    kept = np.flatnonzero(weights >= _NEGLIGIBLE_SHARE * weights.sum())
+    sparse = np.zeros(len(weights))
+    sparse[kept] = _blend_weights(trainer, [out_of_fold[index] for index in kept])
+    return sparse
 
 
-def _fit_ensemble(
-    trainer: FoldTrainer,
-    name: str,
-    inputs: Activations,
-    hyperparameters: Hyperparameters,
-    max_bins: int,
-) -> tuple[_Component, LearningCurve]:
-    truth = trainer.truth
-    bins = None
-    if trainer.numeric_count:
-        bins = quantile_bins(inputs.values[:, : trainer.numeric_count], max_bins)
-    use_logarithm = not trainer.class_count and truth.min() > 0 and skew(truth) > 1
-    loss: losses.Loss
-    if trainer.class_count:
-        center, scale = 0.0, 1.0
-        targets = np.eye(trainer.class_count)[truth]
-        loss = losses.cross_entropy
-    else:
-        targets = np.log(truth[:, None]) if use_logarithm else truth[:, None]
-        center = float(np.median(targets))
-        scale = 1.25 * float(np.abs(targets - center).mean())  # a robust standard deviation
-        targets = (targets - center) / scale
-        loss = losses.pseudo_huber(0.03 if max_bins > _COARSE_BINS else 0.1)
-    examples = trainer.examples(inputs.values, targets)
-    ensemble = trainer.train(examples, hyperparameters, loss, progress_share=0.4, bins=bins)
-    curve = LearningCurve(name.capitalize(), "step", ensemble.history)
-    output = assembly.averaged_output(
-        inputs.tensor,
-        ensemble.members,
-        hyperparameters.activation,
-        bins,
-        scale=scale,
-        shift=center,
-        output_activation="exponential" if use_logarithm else None,
-    )
-    out_of_fold = trainer.out_of_fold(ensemble) * scale + center
-    if use_logarithm:
-        name += " of the target's logarithm"
-        out_of_fold = np.exp(out_of_fold)
-    return _Component(name, output, out_of_fold), curve
-
-
-def _fit_linear(trainer: FoldTrainer) -> _Component:
-    """The mean of one linear model per fold."""
-    output_count = trainer.class_count or 1
-    kernels = np.zeros((FOLDS, trainer.inputs.shape[1], output_count))
-    biases = np.zeros((FOLDS, output_count))
-    out_of_fold = np.zeros((len(trainer.truth), output_count))
-    for fold, trains_on in enumerate(trainer.trains_on):
-        inputs, truth = trainer.inputs[trains_on], trainer.truth[trains_on]
-        with warnings.catch_warnings(action="ignore"):
-            if trainer.class_count:
-                kernels[fold], biases[fold] = _logistic_weights(inputs, truth, trainer.class_count)
-            else:
-                ridge = RidgeCV(np.logspace(-4, 4, 9)).fit(inputs.astype(np.float64), truth)
-                kernels[fold, :, 0], biases[fold] = ridge.coef_, ridge.intercept_
-        out_of_fold[~trains_on] = trainer.inputs[~trains_on] @ kernels[fold] + biases[fold]
-    output = dense(trainer.keras_input, kernels.mean(axis=0), biases.mean(axis=0))
-    return _Component("linear", output, out_of_fold)
-
-
-def _logistic_weights(inputs: Tensor, truth: Numbers, class_count: int) -> tuple[Numbers, Numbers]:
-    """A kernel and a bias with one logit for every class, even one that these rows lack."""
-    kernel = np.zeros((inputs.shape[1], class_count))
-    present = np.unique(truth)
-    if len(present) == 1:
-        return kernel, np.zeros(class_count)
-    logistic = LogisticRegression(max_iter=100).fit(inputs, truth)
-    bias = np.full(class_count, -10.0)
-    bias[present] = 0
-    fitted_classes = present[-len(logistic.coef_) :]  # of two classes, only the second has weights
-    kernel[:, fitted_classes] = logistic.coef_.T
-    bias[fitted_classes] = logistic.intercept_
-    return kernel, bias
-
-
-def _blend_weights(trainer: FoldTrainer, components: list[_Component]) -> Numbers:
+def _blend_weights(trainer: FoldTrainer, out_of_fold: list[Numbers]) -> Numbers:
     """A regression's weights sum to 1. A classifier's scale logits, so they calibrate it too."""
-    outputs = np.stack([component.out_of_fold for component in components], axis=-1)
-    truth = trainer.truth
-    count = len(components)
+    outputs = np.stack(out_of_fold, axis=-1)[: trainer.train_count]
+    truth = trainer.truth[: trainer.train_count]
+    count = len(out_of_fold)
 
     def to_weights(parameters: Numbers) -> Numbers:
         if trainer.class_count:

@@ -7,7 +7,7 @@ from sklearn.neighbors import NearestNeighbors
 
 from noskew.preprocessing.batch import Tensor
 from noskew.training.evaluation import Numbers
-from noskew.training.table.fold_ensemble import Examples
+from noskew.training.table.training_loop import Examples
 
 _SYNTHETIC_PER_REAL_ROW = 30
 _NEIGHBOURS = 8

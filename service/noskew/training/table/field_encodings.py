@@ -1,6 +1,6 @@
 """Fits the encodings of a table's date and text fields, and expands each field into its numbers."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,6 +25,14 @@ _MOST_LEVELS = 50  # of a category in the text's regression
 
 
 @dataclass(frozen=True)
+class InputRoles:
+    """What the scaler's outputs are."""
+
+    fields: Numbers  # for each, a number that those of one field share
+    binned: list[int]  # the positions of those that a network learns a curve of
+
+
+@dataclass(frozen=True)
 class EncodedFields:
     """`frame` is the data set's, expanded. It is for learning: no row's values saw its own target,
     and none saw a test row's. The `encodings` are for new rows, and have learned from every row.
@@ -32,6 +40,21 @@ class EncodedFields:
 
     encodings: dict[str, Encoding]
     frame: pd.DataFrame
+
+    def input_roles(self, categorical: Sequence[str], field_names: Sequence[str]) -> InputRoles:
+        """`field_names` has one for each of the scaler's outputs, whose first are the numbers."""
+        field_of_column = {}
+        topics = set()
+        for field, encoding in self.encodings.items():
+            for name, column in zip(encoding.names, column_names(field, encoding), strict=True):
+                # A trend stands alone, since later rows have its last value in every season.
+                field_of_column[column] = column if name == "trend" else field
+                if name.startswith("topic "):
+                    topics.add(column)
+        numbers = [column for column in self.frame if column not in categorical]
+        names = [field_of_column.get(x, x) for x in [*numbers, *field_names[len(numbers) :]]]
+        binned = [index for index, column in enumerate(numbers) if column not in topics]
+        return InputRoles(pd.factorize(pd.Series(names))[0], binned)
 
 
 def fit_encodings(dataset: Dataset, seed: int) -> EncodedFields:

@@ -12,18 +12,19 @@ from noskew.training.evaluation import LearningCurve, Numbers
 from noskew.training.keras_utils import KerasTensor
 from noskew.training.table import fold_ensemble
 from noskew.training.table.bins import Bins
-from noskew.training.table.fold_ensemble import Examples, FoldEnsemble
+from noskew.training.table.fold_ensemble import FoldEnsemble
 from noskew.training.table.hyperparameters import Hyperparameters
 from noskew.training.table.losses import Loss
+from noskew.training.table.training_loop import Examples
 
 FOLDS = 5
 _VALIDATION_ROWS = 4096  # at most, for early stopping
 
 
-def assign_folds(groups: Numbers, random: np.random.Generator) -> Numbers:
+def assign_folds(groups: Numbers, count: int, random: np.random.Generator) -> Numbers:
     """A fold for each row. Rows of one group share a fold."""
     distinct, group_of_row = np.unique(groups, return_inverse=True)
-    fold_of_group = random.permutation(len(distinct)) % FOLDS
+    fold_of_group = random.permutation(len(distinct)) % count
     return fold_of_group[group_of_row]
 
 
@@ -40,7 +41,8 @@ class Fit:
     """A fitted network, before it has intervals."""
 
     output: KerasTensor
-    out_of_fold: Numbers  # each training row's output from networks that did not train on it
+    scored_output: KerasTensor  # of a version that has not learned from the test rows
+    out_of_fold: Numbers  # each row's output from models that did not train on it
     hidden_inputs: Activations  # what its hidden layers take
     curves: list[LearningCurve]
     notes: list[str]
@@ -50,7 +52,7 @@ class FoldTrainer:
     """Trains ensembles on one table's folds, each with the next seed.
 
     `inputs` are scaled and shuffled, and the first `numeric_count` of them are numbers.
-    `class_count` is 0 for a regression.
+    `class_count` is 0 for a regression. Any rows past `train_count` are test rows, in the last fold.
     """
 
     def __init__(
@@ -60,6 +62,7 @@ class FoldTrainer:
         truth: Numbers,
         class_count: int,
         folds: Numbers,
+        train_count: int,
         seed: int,
         advance: Advance,
     ) -> None:
@@ -67,12 +70,13 @@ class FoldTrainer:
         self.numeric_count = numeric_count
         self.truth = truth
         self.class_count = class_count
+        self.train_count = train_count
         self.seed = seed
         self.trains_on: NDArray[np.bool_] = folds != np.arange(FOLDS)[:, None]  # [folds, rows]
         self.keras_input = keras.Input((inputs.shape[1],), name="scaled")
         self.batch_size = int(2 ** np.clip(np.round(np.log2(len(truth)) * 0.6), 6, 9))
         self._folds = folds
-        self._advance = advance
+        self.advance = advance
 
     def examples(self, inputs: Tensor, targets: Numbers) -> Examples:
         """For one member per fold."""
@@ -92,11 +96,11 @@ class FoldTrainer:
             bins,
             hyperparameters,
             loss,
-            validation_rows=min(len(self.truth), _VALIDATION_ROWS),
+            validation_rows=min(self.train_count, _VALIDATION_ROWS),
             seed=self.seed,
-            advance=lambda done: self._advance(done * progress_share),
+            advance=lambda done: self.advance(done * progress_share),
         )
 
-    def out_of_fold(self, ensemble: FoldEnsemble) -> Numbers:
+    def out_of_fold(self, ensemble: FoldEnsemble, inputs: Tensor) -> Numbers:
         """Each row's output from the member that did not train on it."""
-        return ensemble.outputs[self._folds, np.arange(len(self._folds))].astype(np.float64)
+        return ensemble.outputs(inputs)[self._folds, np.arange(len(inputs))].astype(np.float64)

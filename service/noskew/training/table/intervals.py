@@ -1,5 +1,7 @@
 """A regression's conformal intervals, from its out-of-fold residuals."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from noskew.schema import Interval
@@ -9,23 +11,26 @@ from noskew.training.keras_utils import KerasTensor, concatenate, dense
 from noskew.training.table import assembly, losses
 from noskew.training.table.folds import Fit, FoldTrainer
 from noskew.training.table.hyperparameters import Hyperparameters
+from noskew.training.table.training_loop import Examples
 
 _LEAST_GAIN = 0.005  # in loss over a constant spread, for a network to be worth serving
 
+Spread = Callable[[KerasTensor], KerasTensor]  # from a prediction to the factor on its radius
 
-def fit_interval(trainer: FoldTrainer, fit: Fit) -> tuple[Interval, KerasTensor | None]:
-    """The interval, and the output that scales its radius row by row, if that helps."""
+
+def fit_interval(trainer: FoldTrainer, fit: Fit) -> tuple[Interval, Spread | None]:
+    """The interval, and the network that scales its radius row by row, if that helps."""
     predictions = fit.out_of_fold[:, 0]
     residuals = np.abs(predictions - trainer.truth)
-    spread_output, spreads = _fit_spread(trainer, fit, residuals)
-    radius = evaluation.conformal_radius(residuals / spreads)
+    spread, spreads = _fit_spread(trainer, fit, residuals)
+    radius = evaluation.conformal_radius((residuals / spreads)[: trainer.train_count])
     needs_floor = trainer.truth.min() >= 0 and (predictions < radius * spreads).any()
-    return Interval(evaluation.COVERAGE, radius, 0.0 if needs_floor else None), spread_output
+    return Interval(evaluation.COVERAGE, radius, 0.0 if needs_floor else None), spread
 
 
 def _fit_spread(
     trainer: FoldTrainer, fit: Fit, residuals: Numbers
-) -> tuple[KerasTensor | None, Numbers]:
+) -> tuple[Spread | None, Numbers]:
     """A small network that predicts a row's absolute error, and its out-of-fold predictions.
 
     It takes the inputs and the squashed prediction. Where it does not beat a constant, there is no
@@ -48,19 +53,22 @@ def _fit_spread(
         gate_l1=0.1 * len(residuals) ** -0.5,
         activation="softsign",
     )
-    examples = trainer.examples(inputs, targets)
+    is_training_row = np.arange(len(targets)) < trainer.train_count
+    examples = Examples(inputs, targets.astype(np.float32), trainer.trains_on & is_training_row)
     ensemble = trainer.train(examples, hyperparameters, losses.laplace, progress_share=0.2)
-    log_spreads = trainer.out_of_fold(ensemble)
+    log_spreads = trainer.out_of_fold(ensemble, inputs)
     loss_of_constant = 1 + np.log(targets.mean())
     if float(np.mean(losses.laplace(targets, log_spreads))) > loss_of_constant - _LEAST_GAIN:
         return None, np.ones(len(residuals))
 
-    squashed_prediction = dense(fit.output, [[scale]], [-center * scale], "softsign")
-    output = assembly.averaged_output(
-        concatenate([fit.hidden_inputs.tensor, squashed_prediction]),
-        ensemble.members,
-        hyperparameters.activation,
-        shift=np.log(mean_residual),
-        output_activation="exponential",
-    )
-    return output, np.exp(log_spreads[:, 0]) * mean_residual
+    def spread(prediction: KerasTensor) -> KerasTensor:
+        squashed_prediction = dense(prediction, [[scale]], [-center * scale], "softsign")
+        return assembly.averaged_output(
+            concatenate([fit.hidden_inputs.tensor, squashed_prediction]),
+            ensemble.members,
+            hyperparameters.activation,
+            shift=np.log(mean_residual),
+            output_activation="exponential",
+        )
+
+    return spread, np.exp(log_spreads[:, 0]) * mean_residual

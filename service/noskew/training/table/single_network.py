@@ -5,9 +5,9 @@ import numpy as np
 from noskew.training.evaluation import LearningCurve
 from noskew.training.table import assembly, losses
 from noskew.training.table.distillation import with_synthetic_rows
-from noskew.training.table.fold_ensemble import Examples
 from noskew.training.table.folds import Activations, Fit, FoldTrainer
 from noskew.training.table.hyperparameters import SingleNetwork
+from noskew.training.table.training_loop import Examples
 
 
 def fit_single_network(trainer: FoldTrainer, network: SingleNetwork) -> Fit:
@@ -34,7 +34,8 @@ def fit_single_network(trainer: FoldTrainer, network: SingleNetwork) -> Fit:
     )
     return Fit(
         output,
-        out_of_fold=trainer.out_of_fold(ensemble) * std + mean,
+        scored_output=output,
+        out_of_fold=trainer.out_of_fold(ensemble, trainer.inputs) * std + mean,
         hidden_inputs=Activations(trainer.keras_input, trainer.inputs),
         curves=[LearningCurve("Network", "step", ensemble.history)],
         notes=[],

@@ -103,21 +103,21 @@ class StackedNetworks:
     ) -> tf.Tensor:
         """[members, rows, binned inputs * embedding size]"""
         row_count = inputs.shape[0]
-        binned_count = len(bins.slope)
-        columns = tf.transpose(inputs[:, :binned_count])[..., None]
+        binned_count = len(bins.columns)
+        columns = tf.gather(tf.transpose(inputs), bins.columns)[..., None]
         ramps = tf.clip_by_value(columns * bins.slope[:, None] + bins.offset[:, None], 0, 1)
         embedded = (ramps - bins.mean[:, None]) @ embeddings
         embedded = tf.reshape(embedded, [binned_count, row_count, self._member_count, -1])
         embedded = tf.transpose(embedded, [2, 1, 0, 3])
-        gated = embedded * gates[:, :, :binned_count, None]
+        gated = embedded * tf.gather(gates, bins.columns, axis=2)[..., None]
         return tf.reshape(gated, [self._member_count, row_count, -1])
 
     def unstack(self, weights: Weights) -> list[Member]:
         """The members, each with its gates folded into its first kernel."""
         embeddings = weights.embeddings.numpy()
-        binned_count = len(embeddings)
+        binned = self._bins.columns if self._bins else []
         gates = self.gates(weights).numpy()[:, 0]
-        embedding_gates = gates[:, :binned_count].repeat(self._settings.embedding_size, axis=1)
+        embedding_gates = gates[:, binned].repeat(self._settings.embedding_size, axis=1)
         kernels = [kernel.numpy() for kernel, _ in weights.layers]
         biases = [bias.numpy()[:, 0] for _, bias in weights.layers]
         kernels[0] = kernels[0] * np.hstack([gates, embedding_gates])[:, :, None]
@@ -126,5 +126,5 @@ class StackedNetworks:
             layers = [
                 (kernel[index], bias[index]) for kernel, bias in zip(kernels, biases, strict=True)
             ]
-            members.append(Member(layers, own_embeddings if binned_count else None))
+            members.append(Member(layers, own_embeddings if binned else None))
         return members

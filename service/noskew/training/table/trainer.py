@@ -1,5 +1,7 @@
 """Trains, evaluates and publishes a model of a table."""
 
+from dataclasses import replace
+
 import keras
 import numpy as np
 import tensorflow as tf
@@ -7,18 +9,22 @@ import tensorflow as tf
 from noskew.artifact import store
 from noskew.artifact.manifest import Manifest
 from noskew.errors import NoskewError
+from noskew.predictor.answers import Answers
 from noskew.predictor.predictor import Predictor
 from noskew.progress import progress, say
+from noskew.schema import Interval
 from noskew.training import baselines, evaluation, report
 from noskew.training.data.dataset import Dataset
 from noskew.training.draft import Draft
 from noskew.training.evaluation import Numbers
 from noskew.training.job import Job
+from noskew.training.keras_utils import run_keras
 from noskew.training.relevance import unexplained_variance
 from noskew.training.table.blend import fit_blend
-from noskew.training.table.folds import FoldTrainer, assign_folds
+from noskew.training.table.field_encodings import fit_encodings
+from noskew.training.table.folds import FOLDS, Fit, FoldTrainer, assign_folds
 from noskew.training.table.hyperparameters import SingleNetwork
-from noskew.training.table.intervals import fit_interval
+from noskew.training.table.intervals import Spread, fit_interval
 from noskew.training.table.live_comparison import compare_with_live
 from noskew.training.table.scaler import fit_scaler
 from noskew.training.table.single_network import fit_single_network
@@ -50,20 +56,29 @@ def train_table(
         raise NoskewError("the target is constant in the training rows: there is nothing to learn")
     leakage_notes = _warn_of_leakage(dataset)
 
-    scaler, features, inputs = fit_scaler(dataset, add_missing_indicators=network is None)
-    scaled = scaler.transform(rows).astype(np.float32)
-    folds = assign_folds(train if dataset.groups is None else dataset.groups[train], random)
+    fields = fit_encodings(dataset, job.seed)
+    expanded = replace(dataset, frame=fields.frame)
+    scaler, features, inputs = fit_scaler(expanded, add_missing_indicators=network is None)
+    scaled = scaler.transform(fields.frame).astype(np.float32)
+    numeric_count = fields.frame.shape[1] - len(dataset.categorical)
     with progress(f"training {job.name}", 1) as advance:
+        learned, folds = _folds(dataset, train, random, learns_from_test=network is None)
+        targets = dataset.truth[learned]
         trainer = FoldTrainer(
-            inputs=scaled,
-            numeric_count=len(features) - len(dataset.categorical),
-            truth=truth if class_count else _clip_outliers(truth),
+            inputs=scaled[learned],
+            numeric_count=numeric_count,
+            truth=targets if class_count else _clip_outliers(targets),
             class_count=class_count,
             folds=folds,
+            train_count=len(train),
             seed=job.seed,
             advance=advance,
         )
-        fit = fit_single_network(trainer, network) if network else fit_blend(trainer)
+        if network:
+            fit = fit_single_network(trainer, network)
+        else:
+            field_names = [features[each.feature].name for each in inputs]
+            fit = fit_blend(trainer, fields.input_roles(dataset.categorical, field_names))
         interval, spread = (None, None) if class_count else fit_interval(trainer, fit)
     for note in fit.notes:
         say(note)
@@ -81,23 +96,25 @@ def train_table(
         **job.provenance(*dataset.notes, *leakage_notes, *fit.notes),
     )
     model = keras.Model(trainer.keras_input, fit.output)
-    with_spread = None if spread is None else keras.Model(trainer.keras_input, [fit.output, spread])
-    draft = Draft(job.name, manifest, model, scaler, served_model=with_spread)
+    served = keras.Model(trainer.keras_input, [fit.output, spread(fit.output)]) if spread else None
+    draft = Draft(job.name, manifest, model, scaler, served_model=served)
     answers = draft.check_parity(test_rows, float(truth.std()))
+    if not network:  # the published model has learned from these rows, so its answers flatter it
+        answers = _held_out_answers(answers, trainer, fit, interval, spread)
     measure = "error rate" if class_count else "MAE"
     if live:
-        compare_with_live(live, dataset, answers, measure)
+        _check_against_live(live, dataset, answers, measure)
 
     test_outputs = {"network": answers.outputs}
     test_outputs |= baselines.fit_and_predict(
-        scaled, truth, class_count, scaler.transform(test_rows)
+        scaled[train], truth, class_count, scaled[dataset.test]
     )
     test_errors = {name: evaluation.error(test_truth, each) for name, each in test_outputs.items()}
     comparison = {f"test {measure}": test_errors}
     if len(train) <= _CROSS_VALIDATED_ROWS:
         comparison[f"cross-validated {measure}"] = {
-            "network": evaluation.error(truth, fit.out_of_fold),
-            **baselines.cross_validate(scaled, truth, class_count, folds),
+            "network": evaluation.error(targets, fit.out_of_fold),
+            **baselines.cross_validate(trainer.inputs, targets, class_count, folds),
         }
     for title, errors in comparison.items():
         say(f"{title}: " + ", ".join(f"{name} {error:.5g}" for name, error in errors.items()))
@@ -110,6 +127,51 @@ def train_table(
     with_target[dataset.target] = truth
     page = report.page(job.name, draft.manifest, fit.curves, (test_truth, answers), with_target)
     return draft.publish(job.models, page)
+
+
+def _folds(
+    dataset: Dataset, train: Numbers, random: np.random.Generator, learns_from_test: bool
+) -> tuple[Numbers, Numbers]:
+    """The rows to learn from, and the fold of each. Test rows come last, as the last fold."""
+    groups = train if dataset.groups is None else dataset.groups[train]
+    if not learns_from_test:
+        return train, assign_folds(groups, FOLDS, random)
+    folds = assign_folds(groups, FOLDS - 1, random), np.full(len(dataset.test), FOLDS - 1)
+    return np.concatenate([train, dataset.test]), np.concatenate(folds)
+
+
+def _held_out_answers(
+    served: Answers,
+    trainer: FoldTrainer,
+    fit: Fit,
+    interval: Interval | None,
+    spread: Spread | None,
+) -> Answers:
+    """The `served` answers to the test rows, as the version that has not seen them gives them."""
+    test_inputs = trainer.inputs[trainer.train_count :]
+    outputs = run_keras(keras.Model(trainer.keras_input, fit.scored_output), test_inputs)
+    if not interval:
+        return replace(served, outputs=outputs)
+    reach = np.full_like(outputs, interval.radius)
+    if spread:
+        reach *= run_keras(keras.Model(trainer.keras_input, spread(fit.scored_output)), test_inputs)
+    lower = (outputs - reach).clip(interval.floor, None)
+    return replace(served, outputs=outputs, intervals=np.hstack([lower, outputs + reach]))
+
+
+def _check_against_live(live: Predictor, dataset: Dataset, answers: Answers, measure: str) -> None:
+    """The live version may have learned from these test rows, which flatters it. So a model also
+    passes if it is not much worse than the live version was on rows that were new to it.
+    """
+    try:
+        compare_with_live(live, dataset, answers, measure)
+    except NoskewError:
+        recorded = live.manifest.comparison.get(f"test {measure}", {}).get("network")
+        new_error = evaluation.error(dataset.truth[dataset.test], answers.outputs)
+        slack = 1.5 / len(dataset.test) if dataset.classes else 0  # one more mistake may be chance
+        if recorded is None or new_error > max(1.2 * recorded, recorded + slack):
+            raise
+        say(f"the live version may know these rows; on its own test rows it had {recorded:.5g}")
 
 
 def _clip_outliers(truth: Numbers) -> Numbers:
