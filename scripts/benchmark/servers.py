@@ -30,6 +30,7 @@ _PACKAGES = {
     "mosec": [*_PINS, "mosec==0.9.8", "orjson", "onnxruntime"],
     "mlserver": ["mlserver==1.7.1", "uvloop==0.21.0", "httptools", "orjson", "onnxruntime"],
     "triton": ["nvidia-pytriton==0.7.0", "orjson", "onnxruntime"],
+    "tables": ["skrub==0.11.0", "catboost==1.2.10"],
 }
 _MLSERVER_PYTHON = ">=3.11,<3.13"
 # For each model: the widths of its input and output, and the largest batch that it is sent.
@@ -66,7 +67,7 @@ def python_version() -> str:
 
 
 @cache
-def _install(name: str) -> Path:
+def install(name: str) -> Path:
     """The environment's folder of programs."""
     folder = SCRATCH / f"{name}-{python_version()}"
     uv = [sys.executable, "-m", "uv", "--quiet"]
@@ -81,7 +82,7 @@ def _install(name: str) -> Path:
 
 def noskew(setup: Setup, models: Path = ROOT / "models") -> Launch:
     """Runs this checkout's source, compiled as installing a wheel would compile it."""
-    python = _install("noskew") / "python"
+    python = install("noskew") / "python"
     subprocess.run([python, "-m", "compileall", "-q", ROOT / "service"], check=True)
     return Launch(
         [python, "-m", "noskew", "serve", "--models", models, "--port", str(setup.port)],
@@ -91,7 +92,7 @@ def noskew(setup: Setup, models: Path = ROOT / "models") -> Launch:
 
 def script(setup: Setup, environment: str, file: str) -> Launch:
     """A peer that is one Python file."""
-    command = [_install(environment) / "python", PEERS / file]
+    command = [install(environment) / "python", PEERS / file]
     return Launch([*command, str(setup.port)], {"BENCHMARK_KEY": setup.key})
 
 
@@ -99,7 +100,7 @@ def mosec(setup: Setup, batching: bool) -> Launch:
     options = ["--address", "127.0.0.1", "--port", str(setup.port)]
     options += ["--log-level", "error", "--timeout", "30000"]
     return Launch(
-        [_install("mosec") / "python", PEERS / "with_mosec.py", *options],
+        [install("mosec") / "python", PEERS / "with_mosec.py", *options],
         {"BENCHMARK_BATCHING": str(int(batching)), "BENCHMARK_KEY": setup.key},
     )
 
@@ -122,7 +123,7 @@ def mlserver(setup: Setup, batching: bool) -> Launch:
     }
     (folder / "settings.json").write_text(json.dumps(settings))
     return Launch(
-        [_install("mlserver") / "mlserver", "start", folder],
+        [install("mlserver") / "mlserver", "start", folder],
         {"PYTHONPATH": str(PEERS), "BENCHMARK_KEY": setup.key},
     )
 
@@ -144,7 +145,7 @@ def _write_triton_models(folder: Path, reads_records: bool, batching: bool) -> N
 
 def triton(setup: Setup, batching: bool) -> Launch:
     """The server's own binary, which is twice as fast as PyTriton's API around it."""
-    python = _install("triton") / "python"
+    python = install("triton") / "python"
     packages = Path(_ask_python(python, "sysconfig.get_path('purelib')"))
     python_home = _ask_python(python, "sys.base_prefix")
     home = packages / "pytriton" / "tritonserver"
