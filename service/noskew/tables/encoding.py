@@ -52,6 +52,7 @@ def decide_encoding(
         encoding = _code_page(sample, words, known_words, options)
         bad_line = _first_bad_line(file, encoding)
     if bad_line is not None:
+        option = options.spell("encoding", "cp1250")
         raise unreadable(
             f"line {bad_line[0]} is not {encoding} text, at {shown(bad_line[1])}: fix it, "
             "or if the whole file has another encoding, name that, "

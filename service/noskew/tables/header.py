@@ -20,7 +20,8 @@ Row = Sequence[Cell]
 _COMMENT_SIGN = re.compile(r"#\s+(?!of\b)")
 _RULE = re.compile(r"[-:+ ]+")
 _UNIT = re.compile(
-    r"[(\[].*[)\]]|.*[°%²³µ$€£¥].*|\w{1,4}/\w{1,5}(?<!n/a)|[kcmn]?m[23]?|[kmµ]?g|m?l|m?s|[kmg]?wh?|[hkm]?pa|k?hz|m?[av]"
+    r"[(\[].*[)\]]|.*[°%²³µ$€£¥].*|"
+    r"\w{1,4}/\w{1,5}(?<!n/a)|[kcmn]?m[23]?|[kmµ]?g|m?l|m?s|[kmg]?wh?|[hkm]?pa|k?hz|m?[av]"
     r"|units?|count|n|no\.|pcs|years?|yrs?|months?|days?|h|hours?|min|sec|deg.*|k|c|t|tons?|ha"
     r"|eur|usd|gbp|chf|pln|sek|nok|dkk|inr|jpy|cny|kr|euros?|dollars?|percent|pct|ppm|ppb|bar|psi"
     r"|lbs?|oz|ft|feet|in|inch(?:es)?|mi|miles|mph|mpg|kmh|kph|rpm|b?hp|ps|nm|cc|sq ?(?:ft|m)|mmhg"
@@ -144,14 +145,14 @@ def _over_numbers(row: Row, below: Sequence[Row]) -> list[Cell]:
 
 
 def _recurs(row: Row, below: Sequence[Row]) -> bool:
-    """Whether most of the row's cells stand again further down, in rows that differ from it."""
+    """Whether half of the row's cells stand in their column again, in rows that differ."""
     others = [each for each in below if list(each) != list(row)]
     again = [
         any(each[at] == cell for each in others if at < len(each))
         for at, cell in enumerate(row)
         if not _is_missing(cell)
     ]
-    return sum(again) > len(again) / 2
+    return sum(again) >= len(again) / 2 > 0
 
 
 def _lacks_header(rows: Sequence[Row], at: int, matches: int, wanted: Sequence[str]) -> bool:

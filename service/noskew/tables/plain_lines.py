@@ -54,7 +54,12 @@ def read_plain(text: str, separator: str, width: int, selection: Selection) -> P
         return None
     if (data[ends[width - 1 :: width]] != _NEWLINE).any():
         return None
-    last_bytes = data[ends - 1]
+    if len(selection.numbers) == width and '"' not in text:  # most often, nothing is to paint over
+        values = _numbers(data, separator, selection.mark, len(ends))
+        if values is not None:
+            return PlainBlock(values.reshape(-1, width), [], text, lines, separator)
+
+    last_bytes = data.take(ends - 1)
     if '"' in text:
         last_bytes = np.where(last_bytes == _QUOTE, data[ends - 2], last_bytes)
     is_wanted = np.zeros(width, np.bool_)
@@ -76,8 +81,7 @@ def read_plain(text: str, separator: str, width: int, selection: Selection) -> P
     if '""' in text and b'""' in data.tobytes():  # a quote within a number
         return None
 
-    json = data.tobytes().translate(_to_json(separator, selection.mark)).rstrip(b" ")
-    values = arrays.flat_numbers(b"[%b]" % json[:-1], int(np.count_nonzero(is_number)))
+    values = _numbers(data, separator, selection.mark, int(np.count_nonzero(is_number)))
     if values is None:
         return None
     if is_missing is None:
@@ -85,6 +89,13 @@ def read_plain(text: str, separator: str, width: int, selection: Selection) -> P
     numbers = np.full((len(lines), len(selection.numbers)), np.nan)
     numbers[is_number[:, selection.numbers]] = values
     return PlainBlock(numbers, texts, text, lines, separator)
+
+
+def _numbers(
+    data: Bytes, separator: str, mark: Mark | None, count: int
+) -> NDArray[np.float64] | None:
+    json = data.tobytes().translate(_to_json(separator, mark)).rstrip(b" ")
+    return arrays.flat_numbers(b"[%b]" % json[:-1], count)
 
 
 def _cell_ends(data: Bytes, separator: int, has_quotes: bool) -> Offsets | None:

@@ -10,16 +10,17 @@ _LETTER = r"[^\W\d_]"
 _SIGNS = re.compile(
     rf"[’´–—·\xad]|(?<![a-zA-Z])\xa0|\xa0(?![a-z])"
     rf"|[€°©®™±×•…‘“”«»](?!{_LETTER})|(?<!{_LETTER})[€°©±×•…‘“„«§]"
-    rf"|(?<![a-z])[£¥¢½¼¾‰](?!{_LETTER}{{2}})|(?<=[\dmt])[²³](?!{_LETTER})"
-    rf"|(?<!{_LETTER})µ(?=[a-zA-Z]{{1,3}}\b)|(?<=[\dnN.])[ºª]|[º°](?=[CF]\b)|(?<!\w)[¿¡](?=[A-Z])"
+    rf"|(?<![a-z])[£¥¢½¼¾‰](?!{_LETTER}{{2}})|(?<=[\da-zA-Z])²|(?<=[\dmt])³(?![a-z])"
+    rf"|(?<!{_LETTER})µ(?=[a-zA-Z]{{1,3}}\b)"
+    rf"|(?<=[\dnN.])[ºª]|[º°](?=[CF]\b)|(?<!\w)[¿¡](?=[A-Z])"
 )
 _NOT_ASCII = re.compile(r"[^\0-\x7f]")
 _COMMON_LETTERS = set("àáâãäåæçèéêëìíîïñòóôõöøùúûüßœ")
 _RARE_LETTERS = set("ÿšž")  # Icelandic letters are left out, since Turkish text turns into them
 # Long runs of accents, and capitals inside a word, as in "LabbŽ". A Polish ń turns into ñ.
 _GARBLED = re.compile(
-    r"[^\0-\x7f]{4}|(?<![a-zA-Z])[^\0-\x7f]{2,}(?![a-zA-Z])|[a-z]{2}[À-ÞŠŽŒŸ]|[A-Z][ŠŽŒ][a-z]"
-    r"|ñ(?![aeiouáéíóú])"
+    r"[^\0-\x7f]{4}|(?<![a-zA-Z])[^\0-\x7f]{2,}(?![a-zA-Z])|[a-z]{2}[À-ÞŠŽŒŸ]"
+    r"|[A-Z][ŠŽŒ][a-z]|ñ(?![aeiouáéíóú])"
 )
 # Spellings that no other code page's text turns into: città, Coruña, São, Noël.
 _TYPICAL = re.compile(r"[a-z]{2}à\b|[aeiouú]ñ[aeiouáéíó]|ão|ções|[aeio]ë")

@@ -13,8 +13,9 @@ RARE = 10  # a level with fewer rows shares the "other" bucket
 _SHORTEST_WORD = 4
 _WHOLE_NUMBER = re.compile(r"(-?(?:0|[1-9]\d*))\.0*")
 _CODE = re.compile(r"[A-Z]{2,5}")
+_REGIONS = {"APAC", "EMEA", "LATAM", "ASIA", "EUR", "ROW"}
 # Beside these words, NA is how R writes a missing value.
-_CAPITAL_WORDS = {"YES", "TRUE", "FALSE", "MALE", "HIGH", "LOW", "GOOD", "BAD", "PASS", "POS"}
+_CAPITAL_WORDS = {"YES", "OK", "OFF"}
 
 
 def level_text(cell: Cell) -> str:
@@ -31,7 +32,8 @@ def missing_texts(texts: Iterable[str]) -> set[str]:
     others = distinct - missing
     if "NA" in missing and others.isdisjoint(_CAPITAL_WORDS):
         codes = sum(_CODE.fullmatch(text) is not None for text in others)
-        if codes > 0.8 * len(others):
+        is_alike = any(len(text) == 2 or text in _REGIONS for text in others)
+        if is_alike and codes > 0.8 * len(others):
             missing.remove("NA")
     return missing
 
