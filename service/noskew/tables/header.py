@@ -51,6 +51,8 @@ def commonest(counts: Sequence[int]) -> int:
 
 def best_row(rows: Sequence[Row], wanted: Sequence[str]) -> tuple[int, int]:
     """The first full row with most of the wanted names, and how many of them it has."""
+    if len(wanted) > 1 and set(rows[0]).issuperset(wanted):
+        return 0, len(wanted)
     keys = set(map(name_key, wanted))
     counts = list(map(filled, rows))
     full = 0.75 * commonest(counts)
@@ -117,9 +119,9 @@ def _used_length(row: Row) -> int:
 
 def _without_comment_sign(names: list[str], wanted: Sequence[str]) -> list[str]:
     """NumPy's savetxt starts the header with `# `. A column may also be named `# of rooms`."""
-    keys = set(map(name_key, wanted))
     first = names[0]
-    if name_key(first) in keys or not first.startswith("#"):
+    keys = set(map(name_key, wanted)) if first.startswith("#") else None
+    if keys is None or name_key(first) in keys:
         return names
     if _COMMENT_SIGN.match(first) or name_key(first[1:]) in keys:
         return [first[1:].lstrip(), *names[1:]]

@@ -8,8 +8,10 @@ the other columns, which must not disagree; and last, that a comma-separated fil
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
+from typing import Any
 
 from noskew.errors import shown
 from noskew.tables import notation
@@ -21,6 +23,8 @@ Range = tuple[float, float]
 
 _CHARACTERS_PER_COLUMN = 600  # in one step of the survey, which makes about 100 rows
 _PATIENCE = 200_000  # cells that are searched for a first mark, or a column's first value
+_BARE_NUMBERS = str.maketrans("", "", "0123456789.-\n")
+_THREE_DECIMALS = re.compile(r"\.[0-9]{3}(?![0-9])")
 _LEADING_ZERO = re.compile("0(?<![0-9.,]0)")
 _DIGITS_TO_NINES = str.maketrans("012345678\0", "9999999990")
 _parse_shape = lru_cache(4096)(notation.parse_number)
@@ -30,6 +34,7 @@ _parse_shape = lru_cache(4096)(notation.parse_number)
 class _Tally:
     """What the cells of one column have shown so far."""
 
+    has_values: bool = False
     words: int = 0
     units: Counter[str] = field(default_factory=Counter)  # of all numbers
     votes: Counter[Mark] = field(default_factory=Counter)  # cells that fit only one mark
@@ -38,9 +43,14 @@ class _Tally:
     examples: list[tuple[int, str]] = field(default_factory=list)  # ambiguous, with their lines
 
     def add(self, cells: Sequence[Cell], positions: Sequence[int]) -> None:
+        text = _one_per_line(cells)
+        self.has_values = self.has_values or not all(map(notation.is_gap, text.split("\n")))
+        if not text.translate(_BARE_NUMBERS) and not _THREE_DECIMALS.search(text):
+            self.units[""] += len(cells) - cells.count("") - cells.count("0")
+            self.votes["."] += text.count(".")
+            return
         # Cells are judged by their shape, such as 99,999, since a column has only a few shapes.
-        texts = (cell.replace("\n", " ") if isinstance(cell, str) else "9" for cell in cells)
-        text = _LEADING_ZERO.sub("\0", "\n".join(texts))
+        text = _LEADING_ZERO.sub("\0", text)
         shapes = text.translate(_DIGITS_TO_NINES).split("\n")
         ambiguous_shapes = set()
         for shape, count in Counter(shapes).items():
@@ -96,9 +106,21 @@ class _Tally:
         return None
 
 
-def _leader(votes: Counter[Mark]) -> Mark | None:
+def _one_per_line(cells: Sequence[Any]) -> str:
+    """A number of a typed format is written as 9, since it says nothing about marks."""
+    with suppress(TypeError):
+        text = "\n".join(cells)
+        if text.count("\n") < len(cells):
+            return text
+    return "\n".join(cell.replace("\n", " ") if isinstance(cell, str) else "9" for cell in cells)
+
+
+def _leader(votes: Mapping[Mark, int]) -> Mark | None:
     """The mark with at least four votes in five."""
-    return next((mark for mark in MARKS if votes[mark] >= 0.8 * votes.total() > 0), None)
+    points, commas = votes.get(".", 0), votes.get(",", 0)
+    if points >= 4 * commas:
+        return "." if points else None
+    return "," if commas >= 4 * points else None
 
 
 def number_formats(table: Table, ranges: Mapping[int, Range | None]) -> dict[int, NumberFormat]:
@@ -108,6 +130,7 @@ def number_formats(table: Table, ranges: Mapping[int, Range | None]) -> dict[int
     neither on the route nor on the size of the blocks that are scored.
     """
     tallies = [_Tally() for _ in table.header]
+    formats: dict[int, NumberFormat] = {}
     rows = 0
     for block in table.blocks(_CHARACTERS_PER_COLUMN * len(tallies)):
         fitting = block.without_misfits()
@@ -118,25 +141,24 @@ def number_formats(table: Table, ranges: Mapping[int, Range | None]) -> dict[int
         if any(each.doubt for each in formats.values()):
             continue
         lacks_mark = table.usual_mark is None and not any(x.mark for x in formats.values())
-        lacks_values = any(not (tallies[at].units or tallies[at].words) for at in ranges)
+        lacks_values = any(not tallies[at].has_values for at in ranges)
         if rows * len(tallies) >= _PATIENCE or not (lacks_mark or lacks_values):
             return formats
-    return _decide(table, tallies, ranges)
+    return formats or _decide(table, tallies, ranges)
 
 
 def _decide(
     table: Table, tallies: list[_Tally], ranges: Mapping[int, Range | None]
 ) -> dict[int, NumberFormat]:
-    file_votes: Counter[Mark] = Counter()
-    for tally in tallies:
-        if tally.is_numeric:
-            file_votes.update(tally.votes)
+    numeric = [tally for tally in tallies if tally.is_numeric]
+    file_votes = {mark: sum(tally.votes[mark] for tally in numeric) for mark in MARKS}
     formats = {}
     for place, training_range in ranges.items():
         tally = tallies[place]
         mark = table.options.decimal or tally.own_mark
         if mark is None:
-            mark = _mark_from_outside(table, tally, file_votes - tally.votes, training_range)
+            others = {each: max(0, file_votes[each] - tally.votes[each]) for each in MARKS}
+            mark = _mark_from_outside(table, tally, others, training_range)
         currencies = [unit for unit, _ in tally.units.most_common() if unit not in ("", "%")]
         formats[place] = decided = NumberFormat(
             table.options,
@@ -151,7 +173,7 @@ def _decide(
 
 
 def _mark_from_outside(
-    table: Table, tally: _Tally, other_votes: Counter[Mark], training_range: Range | None
+    table: Table, tally: _Tally, other_votes: Mapping[Mark, int], training_range: Range | None
 ) -> Mark | None:
     """The mark of a column whose own cells do not show it."""
     by_file = _leader(other_votes)
