@@ -55,8 +55,7 @@ def decide_encoding(
         option = options.spell("encoding", "cp1250")
         raise unreadable(
             f"line {bad_line[0]} is not {encoding} text, at {shown(bad_line[1])}: fix it, "
-            "or if the whole file has another encoding, name that, "
-            f"as in {options.spell('encoding', 'cp1250')}"
+            f"or if the whole file has another encoding, name that, as in {option}"
         )
     example = f", as in {shown(words[0].decode(encoding, 'replace'))}" if words else ""
     return encoding, f"the text is read as {encoding}{example}"
