@@ -187,6 +187,25 @@ def constant_load(url, body, clients=3):
             thread.join()
 
 
+@contextmanager
+def nginx(folder, site):
+    """Yields its URL. The site is to listen on 8080, which becomes a free port."""
+    port = free_port()
+    site = site.replace("listen 8080", f"listen 127.0.0.1:{port}")
+    kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+    paths = "".join(f"{kind}_temp_path {folder};" for kind in kinds)
+    (folder / "nginx.conf").write_text(
+        f"daemon off; pid {folder}/pid; events {{}} http {{ access_log off; {paths}\n{site} }}"
+    )
+    process = subprocess.Popen(["nginx", "-e", folder / "errors", "-c", folder / "nginx.conf"])
+    try:
+        eventually((folder / "pid").exists)
+        yield f"http://127.0.0.1:{port}"
+    finally:
+        process.terminate()
+        process.wait()
+
+
 def car_version(number):
     """The files of a car model whose scaler and network vary by number, and its answer to CAR."""
     import onnx

@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from pages import encoded, inked, stroke
-from support import CAR, SHIPPED, Server, needs
+from support import CAR, SHIPPED, Server, needs, nginx
 
 pytestmark = needs("chromium")
 QUIET = [
@@ -157,6 +157,16 @@ def test_both_pages_ask_for_the_key_and_the_docs_example_works(visit):
         page = visit(f"{server.url}/docs")
         page.get_by_label("API key").fill("open sesame")
         page.keyboard.press("Enter")
+        page.locator('[data-path="/models/boston/predict"]').click()
+        page.get_by_role("button", name="Execute").click()
+        expect(page.locator(".live-responses-table")).to_contain_text('"interval"')
+
+
+@needs("nginx")
+def test_the_docs_example_works_behind_a_path_prefix(visit, server, tmp_path):
+    site = f"server {{ listen 8080; location /ml/ {{ proxy_pass {server.url}/; }} }}"
+    with nginx(tmp_path, site) as url:
+        page = visit(f"{url}/ml/docs")
         page.locator('[data-path="/models/boston/predict"]').click()
         page.get_by_role("button", name="Execute").click()
         expect(page.locator(".live-responses-table")).to_contain_text('"interval"')

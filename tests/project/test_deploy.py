@@ -6,7 +6,7 @@ import struct
 import subprocess
 import sys
 import threading
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from pathlib import Path
 
 import httpx
@@ -14,7 +14,7 @@ import pytest
 import yaml
 
 from noskew.http.server.settings import Settings
-from support import CAR, ROOT, SHIPPED, Server, constant_load, eventually, free_port, needs
+from support import CAR, ROOT, SHIPPED, Server, constant_load, eventually, free_port, needs, nginx
 
 DEPLOY = ROOT / "deploy"
 
@@ -74,25 +74,6 @@ def nginx_version():
     return tuple(map(int, re.search(r"(\d+)\.(\d+)\.(\d+)", printed).groups()))
 
 
-@contextmanager
-def nginx(folder, site):
-    """Yields the URL at which it predicts."""
-    port = free_port()
-    site = site.replace("listen 8080", f"listen 127.0.0.1:{port}")
-    kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
-    paths = "".join(f"{kind}_temp_path {folder};" for kind in kinds)
-    (folder / "nginx.conf").write_text(
-        f"daemon off; pid {folder}/pid; events {{}} http {{ access_log off; {paths}\n{site} }}"
-    )
-    process = subprocess.Popen(["nginx", "-e", folder / "errors", "-c", folder / "nginx.conf"])
-    try:
-        eventually((folder / "pid").exists)
-        yield f"http://127.0.0.1:{port}/models/car-price/predict"
-    finally:
-        process.terminate()
-        process.wait()
-
-
 @needs("nginx")
 def test_a_rolling_restart_behind_nginx_fails_no_request(tmp_path):
     ports = [free_port(), free_port()]
@@ -105,7 +86,7 @@ def test_a_rolling_restart_behind_nginx_fails_no_request(tmp_path):
             return stack.enter_context(Server(SHIPPED, "--no-auth", port=port))
 
         replicas = [start(port) for port in ports]
-        url = stack.enter_context(nginx(tmp_path, site))
+        url = stack.enter_context(nginx(tmp_path, site)) + "/models/car-price/predict"
         with constant_load(url, CAR) as replies:
             for index, port in enumerate(ports):
                 eventually(lambda: all(each.metric("noskew_rows_total") > 20 for each in replicas))
@@ -141,7 +122,7 @@ def test_nginx_finds_a_replica_at_its_new_address(tmp_path):
         stack.callback(names.shutdown)
         site = (DEPLOY / "nginx.conf").read_text().replace(":8000", f":{replica.port}")
         site = site.replace("127.0.0.11", f"127.0.0.1:{names.server_address[1]}")
-        url = stack.enter_context(nginx(tmp_path, site))
+        url = stack.enter_context(nginx(tmp_path, site)) + "/models/car-price/predict"
         assert httpx.post(url, json=CAR, trust_env=False).status_code == 502
         names.answer = "127.0.0.1"
         eventually(lambda: httpx.post(url, json=CAR, trust_env=False).is_success)
