@@ -136,7 +136,9 @@ async def decodes_fast(predictor, kind, body, headers):
     decoded = endpoint.try_decode(body, headers)
     if decoded:
         values, encoder = decoded
-        fast = await outcome(endpoint.score(endpoint.decoder.packed(values), encoder, payload))
+        fast = await outcome(
+            endpoint.reply_to_rows(endpoint.decoder.packed(values), encoder, payload)
+        )
         assert fast == await outcome(endpoint.handle(payload))
     return bool(decoded)
 

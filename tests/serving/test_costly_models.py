@@ -4,6 +4,7 @@ import json
 import os
 import select
 import shutil
+import sys
 
 import numpy as np
 import pytest
@@ -96,14 +97,32 @@ def test_the_limits_admit_a_colour_picture_and_its_description_is_small(server):
         assert server.post(path, json=example).status_code == 200, path
 
 
-@pytest.mark.parametrize("path", ["/metrics", "/openapi.json"])
-def test_pages_about_many_models_are_made_off_the_loop(tmp_path, path):
-    for number in range(300):
-        (tmp_path / f"car{number}").symlink_to(SHIPPED / "car-price")
-    with Server(tmp_path, access_log=1) as server:
-        with arriving_together(server, [get(path), get("/health/ready")]) as connections:
-            page, _ = (read_answers(connection)[0] for connection in connections)
-        assert b"car299" in page.body
-        eventually(lambda: any(line.get("path") == path for line in server.log()))
-        paths = [line.get("path") for line in server.log()]
-        assert paths.index("/health/ready") < paths.index(path)
+def test_a_request_that_outlasts_the_shutdown_timeout_is_told_so(folder):
+    request = post("/models/slow/predict", [[1] * 13] * 9000)
+    with pytest.raises(AssertionError, match="timeout graceful shutdown exceeded"):  # noqa: SIM117
+        with Server(folder, shutdown_timeout=1) as server, server.connect() as connection:
+            connection.sendall(request)
+            server.get("/health/live")
+            server.process.terminate()
+            (answer,) = read_answers(connection)
+    assert (answer.status, "x-request-id" in answer.headers) == (503, True)
+
+
+# A server on which these pages take as long as they would with thousands of models.
+ENDLESS_PAGES = """
+import threading
+from noskew.cli.main import main
+from noskew.http import metrics, openapi
+metrics.generate_latest = openapi.get_openapi = lambda *_, **__: threading.Event().wait()
+main()
+"""
+
+
+def test_pages_about_all_models_are_made_off_the_loop():
+    with (
+        Server(launcher=[sys.executable, "-c", ENDLESS_PAGES]) as server,
+        arriving_together(server, [get("/metrics"), get("/openapi.json")]) as connections,
+    ):
+        for _ in range(5):
+            assert server.get("/health/live", timeout=10).status_code == 200
+        assert not answered(connections)

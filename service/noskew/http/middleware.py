@@ -1,5 +1,6 @@
 """What every request through FastAPI gets: an id, the access check, a reservation and a count."""
 
+import asyncio
 import logging
 from time import perf_counter
 
@@ -42,16 +43,16 @@ class RequestMiddleware:
         record = record_of(scope, self._access)
         reservation = Reservation(self._service.budget, self._service.limits)
         scope["state"]["reservation"] = reservation
-        channel = _Channel(receive, send, headers, record, reservation)
+        exchange = _Exchange(receive, send, headers, record, reservation)
         try:
             self._access.check(record.path, headers)
-            await self._app(scope, channel.receive, channel.send)
+            await self._app(scope, exchange.receive, exchange.send)
         except ClientDisconnect:
             pass
-        except Exception as error:
+        except (Exception, asyncio.CancelledError) as error:
             reply = error_reply(_as_refusal(error, record), record.path)
-            if not channel.has_replied:
-                await reply.as_response()(scope, channel.receive, channel.send)
+            if not exchange.has_replied:
+                await reply.as_response()(scope, exchange.receive, exchange.send)
         finally:
             reservation.release()
             if record.model is None and "route" in scope:
@@ -59,9 +60,11 @@ class RequestMiddleware:
             self._service.request_finished(record)
 
 
-def _as_refusal(error: Exception, record: RequestRecord) -> NoskewError:
+def _as_refusal(error: BaseException, record: RequestRecord) -> NoskewError:
     if isinstance(error, NoskewError):
         return error
+    if isinstance(error, asyncio.CancelledError):  # by uvicorn, at the shutdown timeout
+        return Refusal(503, "the server stopped before it had answered", (b"connection", b"close"))
     if isinstance(error, MemoryError):  # the process has a lower cap than the budget allows for
         return Busy()
     log.exception(
@@ -70,7 +73,7 @@ def _as_refusal(error: Exception, record: RequestRecord) -> NoskewError:
     return Refusal(500, "the server failed; its log has the cause")
 
 
-class _Channel:
+class _Exchange:
     """One request's `receive` and `send`, which mark its reply and send it at the client's pace."""
 
     def __init__(

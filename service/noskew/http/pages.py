@@ -36,9 +36,8 @@ def _page(name: str) -> Response:
 async def root(request: Request) -> Response:
     if "text/html" in request.headers.get("accept", ""):
         return _page("playground.html")
-    return JSONResponse(
-        {"status": "alive"}, headers={"vary": "Accept"}
-    )  # as KServe's client expects
+    # KServe's client reads this as its liveness check.
+    return JSONResponse({"status": "alive"}, headers={"vary": "Accept"})
 
 
 @router.get("/docs")

@@ -66,9 +66,8 @@ def _compare(trained: NDArray[np.int64], found: NDArray[np.int64], evidence: int
     expected, actual = (counts[used] / counts.sum() + noise / 2 for counts in (trained, found))
     score = float((actual - expected) @ np.log(actual / expected))
     freedom = max(1, int(used.sum()) - 1)
-    chi_squared = (
-        freedom * (1 - 2 / (9 * freedom) + _Z * math.sqrt(2 / (9 * freedom))) ** 3
-    )  # Wilson-Hilferty
+    # The quantile, by Wilson and Hilferty's approximation.
+    chi_squared = freedom * (1 - 2 / (9 * freedom) + _Z * math.sqrt(2 / (9 * freedom))) ** 3
     threshold = max(_SHIFT, float(chi_squared * noise))
     return {
         "score": round(score, 4),

@@ -83,9 +83,8 @@ class _Explainer:
         predictor = self._predictor
         typical = {feature.name: typical_value(feature) for feature in predictor.manifest.features}
         reference = predictor.reader.records([typical]).values
-        differing = np.flatnonzero(
-            record.values[0] != reference[0]
-        )  # the others contribute nothing
+        # A field that equals the typical value contributes nothing.
+        differing = np.flatnonzero(record.values[0] != reference[0])
 
         def answer(from_record: Mask) -> Values:
             found = np.empty(len(from_record))

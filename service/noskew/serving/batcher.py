@@ -55,7 +55,7 @@ class Batcher:
         if self._queue and self._next_run is None and not self._is_in_thread:
             self._next_run = self._loop.call_soon(self._run_batch)
 
-    async def score(self, values: Packed, row_count: int) -> ScoredRows:
+    async def submit_and_wait(self, values: Packed, row_count: int) -> ScoredRows:
         waiter = _WaitingTask(values, row_count)
         self.submit(waiter)
         try:

@@ -4,6 +4,8 @@ from noskew.errors import NoskewError
 from noskew.serving.limits import Limits, over_limit
 from noskew.serving.pacing import Pacer
 
+_ALLOWANCE = 1 << 16  # bytes that a request gets however busy the worker is
+
 
 class Busy(NoskewError):
     """The request would fit, but other requests hold the memory."""
@@ -32,7 +34,7 @@ class Reservation:
 
     def check(self, size: int) -> None:
         """Refuse the request unless this many bytes are free."""
-        if size <= self._budget.free_bytes:
+        if size <= self._budget.free_bytes or self.held_bytes + size <= _ALLOWANCE:
             return
         limit = self.limits.max_inflight_bytes
         if self.held_bytes + size > limit:

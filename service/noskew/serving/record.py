@@ -11,7 +11,10 @@ CLIENT_LEFT = 499  # nginx's status for a request that got no reply
 
 
 class RequestRecord(Struct, gc=False):
-    """Like requests that were answered together share a record, and equal parts of its rows."""
+    """One request, or several that the fast lane answered together.
+
+    Three requests of two rows each have three `request_ids`, and six rows in that order.
+    """
 
     request_ids: list[bytes]
     method: str

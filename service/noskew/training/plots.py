@@ -38,9 +38,8 @@ def _grid(
 
 def _img_tag(figure: Figure, about: str) -> str:
     png = io.BytesIO()
-    with warnings.catch_warnings(
-        action="ignore"
-    ):  # Matplotlib warns of letters that its font lacks
+    # Matplotlib warns of letters that its font lacks.
+    with warnings.catch_warnings(action="ignore"):
         figure.savefig(png, format="png", dpi=100, metadata={"Software": None})
     data = base64.b64encode(png.getvalue()).decode()
     return f'<img alt="{escape(about)}" src="data:image/png;base64,{data}">'

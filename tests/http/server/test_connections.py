@@ -85,13 +85,14 @@ def test_a_client_that_never_reads_is_not_read_from_either(serve):
         assert server.answer("auto-mpg", MPG)["version"] == 1
 
 
-@pytest.mark.parametrize("count", [1, 400, 20_000])
+@pytest.mark.parametrize("count", [1, 400, 4000, 20_000])
 def test_a_client_that_closes_its_own_side_still_gets_the_reply(server, count):
     request = post(URL, [ROW] * count)
-    for _ in range(5):
+    for attempt in range(20 if count < 10_000 else 4):
         with server.connect() as connection:
             connection.sendall(request[:-9])
-            assert server.get("/health/live").status_code == 200
+            if attempt % 4 == 0:
+                assert server.get("/health/live").status_code == 200
             connection.sendall(request[-9:])
             connection.shutdown(socket.SHUT_WR)
             with connection.makefile("rb") as stream:

@@ -54,7 +54,7 @@ class Endpoint:
         return None
 
     async def handle(self, payload: Payload) -> Reply:
-        """Answer any body, or raise the error that says why not."""
+        """Each API's subclass answers any body here, or raises the error."""
         raise NotImplementedError
 
     async def answer(self, payload: Payload) -> Reply:
@@ -66,9 +66,9 @@ class Endpoint:
         if decoded is None:
             return await self.handle(payload)
         values, encoder = decoded
-        return await self.score(self.decoder.packed(values), encoder, payload)
+        return await self.reply_to_rows(self.decoder.packed(values), encoder, payload)
 
-    async def slices(
+    async def score_slices(
         self, batches: AsyncIterator[Batch], payload: Payload, all_or_nothing: bool = True
     ) -> AsyncIterator[ScoredRows]:
         """Score the rows slice by slice, and keep them in the request's record."""
@@ -82,13 +82,14 @@ class Endpoint:
             row_count += scored.count
             yield scored
 
-    async def score(
+    async def reply_to_rows(
         self, batches: AsyncIterator[Batch], encoder: ReplyEncoder, payload: Payload
     ) -> Reply:
+        """Score all rows, and join the slices' texts into one reply."""
         texts_by_slice: list[Sequence[bytes]] = []
         warnings: list[Finding] = []
         row_count = listed_warnings = omitted_warnings = 0
-        async for scored in self.slices(batches, payload):
+        async for scored in self.score_slices(batches, payload):
             answers = scored.alone()
             found = [warning.moved(row_count) for warning in answers.warnings]
             warning_count = sum(len(warning.rows) for warning in found)
@@ -125,9 +126,8 @@ class Endpoints:
         self.by_url, self._by_version = {}, {}
 
     async def find(self, request: Request, kind: type[Endpoint], query: ScoringQuery) -> Endpoint:
-        by_url = (
-            self.by_url
-        )  # a change during the look-up replaces it, and so drops what is added here
+        # If the versions change during the look-up, the stale endpoint goes into a dropped table.
+        by_url = self.by_url
         predictor = await find_predictor(request)
         if (kind, predictor) not in self._by_version:
             self._by_version[kind, predictor] = kind(self._service.served(predictor))
@@ -167,9 +167,8 @@ async def respond(request: Request, kind: type[Endpoint], query: ScoringQuery) -
 async def _unless_client_leaves(request: Request, work: Coroutine[Any, Any, Reply]) -> Reply:
     """Work for a client that has left would hold up the others, and a shutdown."""
     answering = asyncio.create_task(work)
-    leaving = asyncio.ensure_future(
-        request.receive()
-    )  # the body is read, so only a disconnect is left
+    # The body is read, so only a disconnect is left.
+    leaving = asyncio.ensure_future(request.receive())
     leaving.add_done_callback(lambda _: answering.cancel())
     try:
         return await answering

@@ -10,7 +10,7 @@ from noskew.http.failures import Refusal
 from noskew.serving.budget import Reservation
 from noskew.serving.limits import over_limit
 
-LIGHT_BODY_BYTES = 1 << 13  # a body up to this size needs no reservation, and waits for no turn
+LIGHT_BODY_BYTES = 1 << 13  # a body up to this size is decoded without waiting for a turn
 BODY_COPIES = 3  # a body, its values, and what is made on the way between them
 _INFLATE_STEP = 1 << 20
 
@@ -23,8 +23,7 @@ async def read_body(
     """The body, inflated if it has a Content-Encoding."""
     declared = int(headers.get(b"content-length", 0))
     _check_size(declared, "the body", reservation)
-    if declared > LIGHT_BODY_BYTES:
-        reservation.check(BODY_COPIES * declared)  # so that a client is refused before it sends
+    reservation.check(BODY_COPIES * declared)  # so that a client is refused before it sends
     body, has_more = bytearray(), True
     while has_more:
         message = await receive()
@@ -45,8 +44,7 @@ def _check_size(size: int, what: str, reservation: Reservation) -> None:
 def _append(body: bytearray, chunk: bytes, what: str, reservation: Reservation) -> None:
     size = len(body) + len(chunk)
     _check_size(size, what, reservation)
-    if size > LIGHT_BODY_BYTES:
-        reservation.take(BODY_COPIES * len(chunk))
+    reservation.take(BODY_COPIES * len(chunk))
     body += chunk
 
 

@@ -33,7 +33,7 @@ _KEEP_ALIVE_REPLY = b"%bcontent-length: %d\r\nx-request-id: %b\r\n\r\n%b"
 _CLOSING_REPLY = b"%bcontent-length: %d\r\nx-request-id: %b\r\nconnection: close\r\n\r\n%b"
 
 
-class Connection(Protocol):
+class LaneConnection(Protocol):
     transport: asyncio.Transport
     lane_request: "LaneRequest | None"  # the lane's part in a request ends when this is reset
 
@@ -41,7 +41,7 @@ class Connection(Protocol):
 
 
 class LaneRequest(Struct, eq=False):
-    connection: Connection
+    connection: LaneConnection
     head: Head
     endpoint: Endpoint
     request_id: bytes
@@ -89,7 +89,7 @@ class FastLane:
             self._common_headers += ((b"vary", b"Origin"),)
         self._arrived: list[LaneRequest] = []  # light requests of this turn of the loop
 
-    def accept(self, connection: Connection, data: bytes) -> bool:
+    def accept(self, connection: LaneConnection, data: bytes) -> bool:
         """Take the request that these bytes begin, if it is a plain POST to a known predict URL."""
         body_start = data.find(b"\r\n\r\n", 0, self._longest_head) + 4
         head, request_id = self._heads.known.get(data[:body_start]), None
@@ -142,8 +142,8 @@ class FastLane:
             asyncio.get_running_loop().call_soon(self._decode_arrived)
         self._arrived.append(request)
 
-    def _decode_arrived(self, has_polled_again: bool = False) -> None:
-        if len(self._arrived) > 1 and not has_polled_again:
+    def _decode_arrived(self, has_waited_a_turn: bool = False) -> None:
+        if len(self._arrived) > 1 and not has_waited_a_turn:
             # Under load, more have arrived while these were read, and can share their batch.
             asyncio.get_running_loop().call_soon(self._decode_arrived, True)
             return
@@ -208,8 +208,9 @@ class _Group:
         self.pieces: list[Packed] = []  # each request's values
 
     def submit(self) -> None:
-        if self.capacity == 0 or self._rows_each > self._model.limits.max_rows:
-            return self._defer_all()  # FastAPI cuts such a request into slices, or refuses it
+        is_quick = self.capacity > 0 and self._model.runner.is_short(self._rows_each)
+        if not is_quick or self._rows_each > self._model.limits.max_rows:
+            return self._defer_all()  # FastAPI slices and cancels long work, and writes refusals
         self.values = self.pieces[0] if len(self.pieces) == 1 else b"".join(self.pieces)
         self.row_count = self._rows_each * len(self.requests)
         self.batcher.submit(self)

@@ -10,7 +10,7 @@ from noskew.http.server.settings import Settings
 
 _LONGEST_BODY = 1 << 18
 _MOST_HEADS = 1024
-_DEFERRED_HEADERS = {b"transfer-encoding", b"content-encoding", b"expect", b"upgrade"}
+_DEFERRED_HEADERS = {b"transfer-encoding", b"content-encoding", b"expect"}
 _REQUEST_ID_LINE = re.compile(rb"\r\n(?i:x-request-id): ?(%b)(?=\r\n)" % REQUEST_ID.pattern)
 
 
@@ -68,7 +68,9 @@ class _ParsedHead:
         self._parser = httptools.HttpRequestParser(self)
         try:
             self._parser.feed_data(text)
-        except (httptools.HttpParserError, httptools.HttpParserUpgrade):
+        except httptools.HttpParserUpgrade:
+            pass  # an offer of HTTP/2, which is ignored
+        except httptools.HttpParserError:
             self.is_complete = False
         del self._parser  # which refers back to this object
 

@@ -27,7 +27,7 @@ from noskew.http.server.settings import Settings
 _MOST_HEADERS = 1000
 
 
-class Protocol(HttpToolsProtocol):
+class Connection(HttpToolsProtocol):
     def __init__(self, api: FastAPI, lane: FastLane | None, **uvicorn_arguments: Any) -> None:
         super().__init__(**uvicorn_arguments)
         self._state = api.state
@@ -35,7 +35,7 @@ class Protocol(HttpToolsProtocol):
         self._lane = lane
         self.lane_request: LaneRequest | None = None
         self._lane_requests = 0
-        self._app_is_busy = False  # from the first byte that uvicorn is fed, until its last reply
+        self._uvicorn_has_request = False  # from its first byte until its reply
         self._answering: RequestResponseCycle | None = None  # self.cycle is the last one parsed
         self._in_head = self._in_body = False  # where uvicorn's parser stands
         self._request_bytes = 0  # of the request being parsed, but for the packet in which it began
@@ -53,13 +53,17 @@ class Protocol(HttpToolsProtocol):
             self.pass_to_app(data)
         elif self.lane_request is not None:
             self._lane.receive_more(self.lane_request, data)
-        elif not self._app_is_busy and not self.flow.write_paused and self._lane.accept(self, data):
+        elif (
+            not self._uvicorn_has_request
+            and not self.flow.write_paused
+            and self._lane.accept(self, data)
+        ):
             self._lane_requests += 1
         else:
             self.pass_to_app(data)
 
     def pass_to_app(self, data: bytes) -> None:
-        self._app_is_busy = True
+        self._uvicorn_has_request = True
         while data and not self._refused:
             self._request_bytes += len(data)
             try:
@@ -116,7 +120,7 @@ class Protocol(HttpToolsProtocol):
         if not self.transport.is_closing():
             self.flow.resume_reading()
         is_parsing = self._in_head or self._in_body or self._refused
-        self._app_is_busy = is_parsing or not self.cycle.response_complete
+        self._uvicorn_has_request = is_parsing or not self.cycle.response_complete
 
     # The end of a connection
 
@@ -131,7 +135,8 @@ class Protocol(HttpToolsProtocol):
         if cycle is None or cycle.more_body or cycle.response_complete or self._refused:
             return False
         cycle.keep_alive = False
-        if cycle is self._answering and not cycle.response_started:
+        is_waiting = cycle is self._answering and not cycle.response_started
+        if is_waiting and not self._client_closed_its_side:  # each resumed read finds the end again
             # A client that has left looks the same, but answers any further byte with a reset.
             self._client_closed_its_side = True
             cycle.transport = _FirstByteSent(self.transport)  # type: ignore[assignment]
@@ -140,9 +145,8 @@ class Protocol(HttpToolsProtocol):
     def connection_lost(self, exc: Exception | None) -> None:
         if self._lane is not None and self.lane_request is not None:
             self._lane.client_left(self.lane_request)
-        self._disconnect(
-            self._answering
-        )  # uvicorn tells only the last of several pipelined requests
+        # uvicorn tells only the last of several pipelined requests.
+        self._disconnect(self._answering)
         super().connection_lost(exc)
 
     @staticmethod
@@ -257,7 +261,7 @@ class Protocol(HttpToolsProtocol):
 class _FlowControl(FlowControl):
     """Reads nothing while pipelined requests wait. uvicorn would read on, without bound."""
 
-    def __init__(self, transport: asyncio.Transport, protocol: Protocol) -> None:
+    def __init__(self, transport: asyncio.Transport, protocol: Connection) -> None:
         super().__init__(transport)
         self._pipeline = protocol.pipeline
 

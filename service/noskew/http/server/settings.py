@@ -36,9 +36,8 @@ def read_settings(**options: Any) -> Settings:
         name: os.environ.get(f"NOSKEW_{name.upper()}", "").strip()
         for name in Settings.__struct_fields__
     }
-    if given["port"].startswith(
-        "tcp://"
-    ):  # Kubernetes sets this for a Service that is named noskew
+    # Kubernetes sets this for a Service that is named noskew.
+    if given["port"].startswith("tcp://"):
         del given["port"]
     given |= {name: value for name, value in options.items() if value is not None}
     try:
@@ -73,9 +72,8 @@ def cpu_quota(
         _, controllers, path = line.split(":", 2)
         if controllers and "cpu" not in controllers.split(","):
             continue
-        files = (
-            ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
-        )  # cgroup v1, v2
+        # cgroup v1 names its controllers, and v2 does not.
+        files = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
         group = Path(path.lstrip("/"))
         for folder in (
             root / ("cpu" if controllers else "") / each for each in (group, *group.parents)

@@ -13,7 +13,7 @@ import uvicorn
 from noskew.http import app
 from noskew.http.server import logs
 from noskew.http.server.fast_lane import FastLane
-from noskew.http.server.protocol import Protocol
+from noskew.http.server.protocol import Connection
 from noskew.http.server.settings import Settings
 from noskew.http.server.signals import STOP_SIGNALS, Shutdown
 from noskew.http.server.supervisor import Channel
@@ -58,8 +58,8 @@ class Worker(uvicorn.Server):
         self._shutdown = Shutdown(exit_deadline(settings), self._drain)
         self._background_tasks: set[asyncio.Task[None]] = set()
 
-    def _make_protocol(self, **uvicorn_arguments: Any) -> Protocol:
-        return Protocol(self._api, self._lane, **uvicorn_arguments)
+    def _make_protocol(self, **uvicorn_arguments: Any) -> Connection:
+        return Connection(self._api, self._lane, **uvicorn_arguments)
 
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
@@ -91,7 +91,7 @@ class Worker(uvicorn.Server):
                 self._start_task(self._serve_connection(connection))
 
     async def _serve_connection(self, connection: socket.socket) -> None:
-        def create_protocol() -> Protocol:
+        def create_protocol() -> Connection:
             return self._make_protocol(
                 config=self.config, server_state=self.server_state, app_state=self.lifespan.state
             )
@@ -111,7 +111,7 @@ class Worker(uvicorn.Server):
                     self._shutdown.begin()
             now = asyncio.get_running_loop().time()
             for connection in list(self.server_state.connections):
-                if isinstance(connection, Protocol):
+                if isinstance(connection, Connection):
                     connection.check_deadlines(now)
             await asyncio.sleep(_CHECK_INTERVAL)
 

@@ -57,7 +57,7 @@ class Predict(Endpoint):
         batches, many = await self._decode(payload)
         if _wants_csv(payload.headers):
             return await files.score_as_csv(self, batches, payload)
-        return await self.score(batches, self._for_many if many else self._for_one, payload)
+        return await self.reply_to_rows(batches, self._for_many if many else self._for_one, payload)
 
     async def _decode(self, payload: Payload) -> tuple[AsyncIterator[Batch], bool]:
         """The body's rows, and whether they count as many. JSON needs no Content-Type."""

@@ -109,7 +109,7 @@ async def score_as_csv(
     file = batches if isinstance(batches, TableFile) else None
     chunks = [table_output.csv_header(endpoint.predictor, file.header if file else [])]
     failed_rows = 0
-    async for scored in endpoint.slices(batches, payload, all_or_nothing=file is None):
+    async for scored in endpoint.score_slices(batches, payload, all_or_nothing=file is None):
         answers = scored.alone()
         failed_rows += len(answers.refused())
         lines = file.next_lines(scored.count) if file else None

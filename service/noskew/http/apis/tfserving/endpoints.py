@@ -156,7 +156,7 @@ class Predict(_V1Endpoint):
     async def handle(self, payload: Payload) -> Reply:
         document = await self._document(payload)
         encoder = self._encoders[b"inputs" if "inputs" in document else b"instances"]
-        return await self.score(
+        return await self.reply_to_rows(
             await self._batches(document, payload.reservation), encoder, payload
         )
 
@@ -199,7 +199,9 @@ class _ExamplesEndpoint(_V1Endpoint):
         batches = self.decoder.array(
             examples, payload.reservation, with_context, try_fast=not context
         )
-        return await self.score(batches, self._encoder(self.part, b'{"results":[%b]}'), payload)
+        return await self.reply_to_rows(
+            batches, self._encoder(self.part, b'{"results":[%b]}'), payload
+        )
 
 
 def _label_score_pairs(answers: Answers) -> list[bytes]:

@@ -162,7 +162,7 @@ class Infer(Endpoint):
             inputs = await jsontext.outline_elements(inputs, reservation)
         plan = self._plan(document, inputs)
         reservation.limits.check_rows(plan.row_count)
-        reply = await self.score(
+        reply = await self.reply_to_rows(
             await self._batches(plan, binary, reservation), plan.outputs.encoder, payload
         )
         encoding = plan.compression(payload.headers)
@@ -249,9 +249,8 @@ def _cut_out_data(body: bytes) -> tuple[bytes, list[bytes]]:
         start = data.start("array")
         between.append(body[end:start])
         room -= start - end
-        if data[
-            "nested"
-        ]:  # it ends at the last bracket before the next key, or the end of its object
+        # A nested array ends at the last bracket before the next key, or the end of its object.
+        if data["nested"]:
             marks = [body.find(mark, start) for mark in (b'"', b"}")]
             end = (
                 body.rfind(
