@@ -20,7 +20,8 @@ Row = Sequence[Cell]
 _COMMENT_SIGN = re.compile(r"#\s+(?!of\b)")
 _RULE = re.compile(r"[-:+ ]+")
 _UNIT = re.compile(
-    r"[(\[].*[)\]]|.*[°%²³µ$€£¥].*|\w{1,4}/\w{1,5}(?<!n/a)|[kcmn]?m[23]?|[kmµ]?g|m?l|m?s|[kmg]?wh?|[hkm]?pa|k?hz|m?[av]"
+    r"[(\[].*[)\]]|.*[°%²³µ$€£¥].*|"
+    r"\w{1,4}/\w{1,5}(?<!n/a)|[kcmn]?m[23]?|[kmµ]?g|m?l|m?s|[kmg]?wh?|[hkm]?pa|k?hz|m?[av]"
     r"|units?|count|n|no\.|pcs|years?|yrs?|months?|days?|h|hours?|min|sec|deg.*|k|c|t|tons?|ha"
     r"|eur|usd|gbp|chf|pln|sek|nok|dkk|inr|jpy|cny|kr|euros?|dollars?|percent|pct|ppm|ppb|bar|psi"
     r"|lbs?|oz|ft|feet|in|inch(?:es)?|mi|miles|mph|mpg|kmh|kph|rpm|b?hp|ps|nm|cc|sq ?(?:ft|m)|mmhg"
@@ -50,6 +51,8 @@ def commonest(counts: Sequence[int]) -> int:
 
 def best_row(rows: Sequence[Row], wanted: Sequence[str]) -> tuple[int, int]:
     """The first full row with most of the wanted names, and how many of them it has."""
+    if len(wanted) > 1 and set(rows[0]).issuperset(wanted):
+        return 0, len(wanted)
     keys = set(map(name_key, wanted))
     counts = list(map(filled, rows))
     full = 0.75 * commonest(counts)
@@ -116,9 +119,9 @@ def _used_length(row: Row) -> int:
 
 def _without_comment_sign(names: list[str], wanted: Sequence[str]) -> list[str]:
     """NumPy's savetxt starts the header with `# `. A column may also be named `# of rooms`."""
-    keys = set(map(name_key, wanted))
     first = names[0]
-    if name_key(first) in keys or not first.startswith("#"):
+    keys = set(map(name_key, wanted)) if first.startswith("#") else None
+    if keys is None or name_key(first) in keys:
         return names
     if _COMMENT_SIGN.match(first) or name_key(first[1:]) in keys:
         return [first[1:].lstrip(), *names[1:]]
@@ -144,14 +147,14 @@ def _over_numbers(row: Row, below: Sequence[Row]) -> list[Cell]:
 
 
 def _recurs(row: Row, below: Sequence[Row]) -> bool:
-    """Whether most of the row's cells stand again further down, in rows that differ from it."""
+    """Whether half of the row's cells stand in their column again, in rows that differ."""
     others = [each for each in below if list(each) != list(row)]
     again = [
         any(each[at] == cell for each in others if at < len(each))
         for at, cell in enumerate(row)
         if not _is_missing(cell)
     ]
-    return sum(again) > len(again) / 2
+    return sum(again) >= len(again) / 2 > 0
 
 
 def _lacks_header(rows: Sequence[Row], at: int, matches: int, wanted: Sequence[str]) -> bool:
