@@ -1,6 +1,7 @@
 """HTTP as bytes on a socket, for what a client library would hide."""
 
 import json
+import socket
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -46,7 +47,7 @@ def ask(connection, request):
 
 
 @contextmanager
-def arriving_together(server, requests):
+def arriving_together(server, requests, half_close=False):
     """Yields a connection for each request. The server stands still until all are sent."""
     connections = [server.connect() for _ in requests]
     try:
@@ -57,6 +58,8 @@ def arriving_together(server, requests):
             eventually(lambda: server.process.status() == psutil.STATUS_STOPPED)
             for connection, request in zip(connections, requests, strict=True):
                 connection.sendall(request)
+                if half_close:
+                    connection.shutdown(socket.SHUT_WR)
         finally:
             server.process.resume()
         yield connections

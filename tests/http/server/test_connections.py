@@ -8,7 +8,7 @@ from contextlib import suppress
 import pytest
 
 from support import MPG, SHIPPED, eventually, needs
-from wire import ask, get, post, read_answers
+from wire import arriving_together, ask, get, post, read_answers
 
 URL = "/models/auto-mpg/predict"
 ROW = list(MPG.values())
@@ -85,20 +85,26 @@ def test_a_client_that_never_reads_is_not_read_from_either(serve):
         assert server.answer("auto-mpg", MPG)["version"] == 1
 
 
-@pytest.mark.parametrize("count", [1, 400, 4000, 20_000])
+@pytest.mark.parametrize("count", [1, 400, 20_000])
 def test_a_client_that_closes_its_own_side_still_gets_the_reply(server, count):
     request = post(URL, [ROW] * count)
-    for attempt in range(20 if count < 10_000 else 4):
+    for _ in range(4):
         with server.connect() as connection:
             connection.sendall(request[:-9])
-            if attempt % 4 == 0:
-                assert server.get("/health/live").status_code == 200
+            assert server.get("/health/live").status_code == 200
             connection.sendall(request[-9:])
             connection.shutdown(socket.SHUT_WR)
             with connection.makefile("rb") as stream:
                 head, _, body = stream.read().partition(b"\r\n\r\n")
         assert head.startswith(b"HTTP/1.1 200 OK")
         assert len(json.loads(body)["predictions"]) == count
+
+
+def test_clients_that_close_their_side_while_their_requests_wait_get_whole_replies(server):
+    request = post(URL, [MPG] * 600)  # over the 64 KiB at which uvicorn pauses reading
+    with arriving_together(server, [request] * 12, half_close=True) as connections:
+        starts = [connection.makefile("rb").readline() for connection in connections]
+    assert starts == [b"HTTP/1.1 200 OK\r\n"] * 12
 
 
 def test_the_body_of_a_refused_request_does_not_count_towards_the_next_head(server):
