@@ -115,20 +115,11 @@ def post_entry(
     query: type[BaseModel] | None = None,
 ) -> dict[str, Any]:
     """One path of one model."""
-    parameters = [
-        {
-            "name": name,
-            "in": "query",
-            "description": field.description,
-            "schema": {"type": "string"},
-        }
-        for name, field in (query.model_fields.items() if query else ())
-    ]
     operation = {
         "tags": [model_name],
         "summary": summary,
         "operationId": "post" + path.replace("/", "_").replace(":", "_"),
-        "parameters": parameters,
+        "parameters": _query_parameters(query) if query else [],
         "requestBody": {"required": True, "content": content},
         "responses": {
             "200": {"description": "Answered", "content": json_content(reply)},
@@ -138,6 +129,17 @@ def post_entry(
     return {path: {"post": operation}}
 
 
-def any_body(schema: JsonSchema) -> dict[str, Any]:
-    """For a route that decodes its body itself, by the fields of the model that is asked for."""
-    return {"requestBody": {"required": True, "content": json_content(schema)}}
+def request_entry(body: JsonSchema, query: type[BaseModel]) -> dict[str, Any]:
+    """For a route that reads its body and its query itself, so that FastAPI does not see them."""
+    request_body = {"required": True, "content": json_content(body)}
+    return {"parameters": _query_parameters(query), "requestBody": request_body}
+
+
+def _query_parameters(query: type[BaseModel]) -> list[dict[str, Any]]:
+    parameters = []
+    for name, field in query.model_fields.items():
+        schema = {"type": "boolean" if field.annotation is bool else "string"}
+        parameters.append(
+            {"name": name, "in": "query", "description": field.description, "schema": schema}
+        )
+    return parameters

@@ -9,7 +9,7 @@ from fastapi import Request, Response
 from starlette.requests import ClientDisconnect
 
 from noskew.errors import MAX_WARNINGS, Finding, InvalidInput, entries
-from noskew.http.apis.query import ScoringQuery, asked_version
+from noskew.http.apis.query import ScoringQuery, asked_version, read_query
 from noskew.http.decoding.body import LIGHT_BODY_BYTES, Body, read_body
 from noskew.http.decoding.rows import RowDecoder
 from noskew.http.replies import Reply, ReplyEncoder
@@ -41,6 +41,7 @@ class Endpoint:
     """One route of one API for one version of a model: a decoder and an encoder around it."""
 
     route: ClassVar[str]  # its label in the metrics
+    query_model: ClassVar[type[ScoringQuery]] = ScoringQuery
     has_fast_decoder: ClassVar[bool] = False
 
     def __init__(self, model: ServedModel) -> None:
@@ -150,8 +151,9 @@ async def find_predictor(request: Request) -> Predictor:
     return await service_of(request).find(request.path_params["name"], asked_version(request))
 
 
-async def respond(request: Request, kind: type[Endpoint], query: ScoringQuery) -> Response:
+async def respond(request: Request, kind: type[Endpoint]) -> Response:
     """The body of every route that takes rows."""
+    query = read_query(request, kind.query_model)
     record: RequestRecord = request.state.record
     reservation: Reservation = request.state.reservation
     endpoint: Endpoint = await request.app.state.endpoints.find(request, kind, query)

@@ -2,7 +2,7 @@
 
 from fastapi import Request
 from fastapi.exceptions import RequestValidationError
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, ValidationError
 
 from noskew.errors import Finding, InvalidInput, shown
 
@@ -20,7 +20,7 @@ class ScoringQuery(VersionQuery):
 
 class InvalidQuery(InvalidInput):
     @classmethod
-    def of(cls, error: RequestValidationError) -> "InvalidQuery":
+    def of(cls, error: RequestValidationError | ValidationError) -> "InvalidQuery":
         findings = []
         for problem in error.errors():
             name = shown(str(problem["loc"][-1]))[1:-1]
@@ -32,6 +32,14 @@ class InvalidQuery(InvalidInput):
                 message = f"is a query parameter, and {problem['msg'].replace('Input', 'it', 1)}"
             findings.append(Finding((), name, "invalid_query", message))
         return cls(findings)
+
+
+def read_query(request: Request, model: type[ScoringQuery]) -> ScoringQuery:
+    """FastAPI's own reading of a query model would be half of the cost of a predict route."""
+    try:
+        return model.model_validate(dict(request.query_params))
+    except ValidationError as error:
+        raise InvalidQuery.of(error) from None
 
 
 def asked_version(request: Request) -> str | None:

@@ -7,6 +7,7 @@ from noskew.errors import InvalidInput, shown
 from noskew.http.apis.endpoint import Endpoint, Payload
 from noskew.http.apis.native import files
 from noskew.http.apis.native.encoding import json_encoder
+from noskew.http.apis.native.schemas import PredictQuery
 from noskew.http.decoding import jsontext
 from noskew.http.replies import JSON, Reply, ReplyEncoder
 from noskew.preprocessing.batch import Batch
@@ -27,6 +28,7 @@ def _wants_csv(headers: dict[bytes, bytes]) -> bool:
 
 class Predict(Endpoint):
     route = "/models/{name}/predict"
+    query_model = PredictQuery
     has_fast_decoder = True
 
     def __init__(self, model: ServedModel) -> None:

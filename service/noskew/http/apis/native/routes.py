@@ -10,7 +10,7 @@ from fastapi.responses import HTMLResponse
 from noskew.artifact import store
 from noskew.artifact.manifest import REPORT
 from noskew.errors import BadArtifact, InvalidInput, NoskewError, NotFound
-from noskew.http.apis.describing import any_body
+from noskew.http.apis.describing import request_entry
 from noskew.http.apis.endpoint import find_predictor, respond, service_of
 from noskew.http.apis.native import schemas
 from noskew.http.apis.native.endpoints import Explain, InvalidRecord, Predict
@@ -23,25 +23,23 @@ from noskew.serving.service import drift_report
 router = APIRouter(tags=["models"], responses={"4XX": {"model": schemas.Failure}})
 
 _REPORT_POLICY = "sandbox; default-src 'none'; img-src data:; style-src 'unsafe-inline'"
-_RECORDS = any_body({"anyOf": [{"type": "object"}, {"type": "array", "items": {}}]})
+_RECORDS = request_entry(
+    {"anyOf": [{"type": "object"}, {"type": "array", "items": {}}]}, schemas.PredictQuery
+)
 
 Version = Annotated[VersionQuery, Query()]
 
 
 @router.post(Predict.route, response_model=schemas.Prediction, openapi_extra=_RECORDS)
-async def predict(
-    name: str, query: Annotated[schemas.PredictQuery, Query()], request: Request
-) -> Response:
+async def predict(name: str, request: Request) -> Response:
     """Answer one record, many records, a table's file, or pictures."""
-    return await respond(request, Predict, query)
+    return await respond(request, Predict)
 
 
 @router.post(Explain.route, response_model=schemas.Explanation, openapi_extra=_RECORDS)
-async def explain(
-    name: str, query: Annotated[schemas.PredictQuery, Query()], request: Request
-) -> Response:
+async def explain(name: str, request: Request) -> Response:
     """Why one record got its answer."""
-    return await respond(request, Explain, query)
+    return await respond(request, Explain)
 
 
 @router.get("/models", response_model=schemas.ModelList)

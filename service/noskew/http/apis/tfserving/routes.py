@@ -6,7 +6,7 @@ from typing import Annotated, Any, TypeVar
 from fastapi import APIRouter, Query, Request, Response
 
 from noskew.errors import InvalidInput, NoskewError, NotFound, UnknownLabel, shown
-from noskew.http.apis.describing import ModelNames, ProtocolFailure, any_body
+from noskew.http.apis.describing import ModelNames, ProtocolFailure, request_entry
 from noskew.http.apis.endpoint import Endpoint, find_predictor, respond, service_of
 from noskew.http.apis.query import ScoringQuery, VersionQuery, asked_version
 from noskew.http.apis.tfserving import endpoints, schemas
@@ -17,14 +17,13 @@ from noskew.predictor.predictor import Predictor
 router = APIRouter(tags=["TensorFlow Serving"], responses={"4XX": {"model": ProtocolFailure}})
 
 Handler = TypeVar("Handler", bound=Callable[..., Any])
-Scoring = Annotated[ScoringQuery, Query()]
 Version = Annotated[VersionQuery, Query()]
 
 
 def _model_route(method: str, ending: str, **options: Any) -> Callable[[Handler], Handler]:
     """Add a route three times: for the live version, for a numbered one, and for a labelled one."""
     if method == "POST":
-        options["openapi_extra"] = any_body({"type": "object"})
+        options["openapi_extra"] = request_entry({"type": "object"}, ScoringQuery)
 
     def add(handler: Handler) -> Handler:
         for selector in ("", "/versions/{number}", "/labels/{label}"):
@@ -38,23 +37,23 @@ def _model_route(method: str, ending: str, **options: Any) -> Callable[[Handler]
 
 
 @_model_route("POST", ":predict", response_model=schemas.Predictions | schemas.Outputs)
-async def predict(name: str, query: Scoring, request: Request) -> Response:
-    return await _respond(request, endpoints.Predict, query)
+async def predict(name: str, request: Request) -> Response:
+    return await _respond(request, endpoints.Predict)
 
 
 @_model_route("POST", ":regress", response_model=schemas.RegressResults)
-async def regress(name: str, query: Scoring, request: Request) -> Response:
-    return await _respond(request, endpoints.Regress, query)
+async def regress(name: str, request: Request) -> Response:
+    return await _respond(request, endpoints.Regress)
 
 
 @_model_route("POST", ":classify", response_model=schemas.ClassifyResults)
-async def classify(name: str, query: Scoring, request: Request) -> Response:
-    return await _respond(request, endpoints.Classify, query)
+async def classify(name: str, request: Request) -> Response:
+    return await _respond(request, endpoints.Classify)
 
 
 @_model_route("POST", ":explain", response_model=schemas.Explanations)
-async def explain(name: str, query: Scoring, request: Request) -> Response:
-    return await _respond(request, endpoints.Explain, query)
+async def explain(name: str, request: Request) -> Response:
+    return await _respond(request, endpoints.Explain)
 
 
 @router.get("/v1/models")
@@ -78,10 +77,10 @@ async def metadata(name: str, query: Version, request: Request) -> schemas.Signa
     return schemas.signatures(await _find(request))
 
 
-async def _respond(request: Request, kind: type[Endpoint], query: ScoringQuery) -> Response:
+async def _respond(request: Request, kind: type[Endpoint]) -> Response:
     _check_number(request)
     try:
-        return await respond(request, kind, query)
+        return await respond(request, kind)
     except NotFound as error:
         raise _reworded(error, "Servable not found for request") from None
 

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Query, Request, Response
 
 from noskew import __version__
 from noskew.errors import NoskewError
-from noskew.http.apis.describing import ModelNames, ProtocolFailure, any_body, reference
+from noskew.http.apis.describing import ModelNames, ProtocolFailure, reference, request_entry
 from noskew.http.apis.endpoint import find_predictor, respond, service_of
 from noskew.http.apis.query import ScoringQuery, VersionQuery
 from noskew.http.apis.v2 import schemas
@@ -26,10 +26,10 @@ Version = Annotated[VersionQuery, Query()]
 @router.post(
     Infer.route,
     response_model=schemas.InferReply,
-    openapi_extra=any_body(reference(schemas.InferRequest)),
+    openapi_extra=request_entry(reference(schemas.InferRequest), ScoringQuery),
 )
-async def infer(name: str, query: Annotated[ScoringQuery, Query()], request: Request) -> Response:
-    return await respond(request, Infer, query)
+async def infer(name: str, request: Request) -> Response:
+    return await respond(request, Infer)
 
 
 @router.get("/v2/", include_in_schema=False)
