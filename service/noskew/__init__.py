@@ -1,7 +1,7 @@
 """Train small models offline, and serve them with the preprocessing that they were trained with."""
 
 import os
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 # ONNX Runtime's wheels send telemetry unless this is set before their first import.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from noskew.predictor.model import Model
 
 __version__ = "0.1.0"
-__all__ = ["load"]
+__all__ = ["load", "train"]
 
 
 def load(
@@ -21,3 +21,21 @@ def load(
     from noskew.registry import open_model
 
     return Model(open_model(name, models, version))
+
+
+def train(
+    data: Any,
+    target: str,
+    name: str,
+    models: str | os.PathLike[str] | None = None,
+    **options: Any,
+) -> "Model":
+    """Do what `noskew train` does, on a pandas or polars frame or a file, and load the new version.
+
+    The options are the command's, as in `drop=["seller"]`, `text="title"` or `force=True`.
+    """
+    from noskew.registry import writable_folder
+    from noskew.training.table_job import train_from_python
+
+    root = writable_folder(models)
+    return load(name, root, train_from_python(data, target, name, root, options))

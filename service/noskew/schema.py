@@ -3,13 +3,12 @@
 import math
 import re
 import unicodedata
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 
 Task = Literal["regression", "classification"]
 PixelScaling = Literal["unit", "signed", "raw", "l2"]
-TEXTUAL = ("string", "boolean")  # types whose values are looked up, not read as numbers
 Label = str | int | float | bool
 _JOINTS = re.compile(r"[\s_.-]+")
 
@@ -43,7 +42,7 @@ class Feature(Record, frozen=True):
     """One field of a record, with statistics of the training rows where they are known."""
 
     name: str
-    type: Literal["number", "integer", "string", "boolean", "pixels"]
+    type: str  # a key of the table in preprocessing/columns/types.py
     example: Label | None = None
     nullable: bool = False
     fill: Label | None = (
@@ -58,12 +57,18 @@ class Feature(Record, frozen=True):
     range: tuple[float, float] | None = None
     histogram: Histogram | None = None
     missing_words: list[str] = []  # words among its numbers that training took for missing values
+    units: list[str] = []  # the commonest first
+    decimal: Literal[".", ","] | None = None  # the mark of the training cells with a unit
+    parts: list[str] = []  # the names of the numbers that are made of a cell, such as "weekday"
+    # Only the column type reads these two: how cells are written, and how parts are made of them.
+    notation: dict[str, Any] = {}
+    encoding: dict[str, Any] = {}
 
 
 class Input(Record, frozen=True):
     """One input of a table network: `(raw - center) / scale`, where `raw` is the feature's
 
-    - value: number, or the position of its category;
+    - value: number, or the position of its category, or else the `part` at that position;
     - level: 1 if its category is at position `level` (after the last: "other", "gap"), else 0;
     - missing: 1 if it is a gap, else 0.
     """
@@ -74,6 +79,8 @@ class Input(Record, frozen=True):
     scale: float = 1.0
     level: int = 0
     clip: tuple[float, float] | None = None
+    part: int | None = None
+    fill: float = 0.0  # stands in for a missing part
 
 
 class Image(Record, frozen=True):
@@ -113,10 +120,11 @@ class Schema(Record, frozen=True):
     image: Image | None = None
     classes: list[Label] = []
     ignored: list[str] = []  # columns of the training file that the model does not use
+    target_unit: str = ""
 
     @property
     def width(self) -> int:
-        """Raw values per row."""
+        """Values in a row that a client sends."""
         return self.image.size if self.image else len(self.features)
 
     @property

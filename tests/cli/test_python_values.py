@@ -7,7 +7,7 @@ import pytest
 import noskew
 from noskew.errors import InvalidInput
 from noskew.preprocessing.batch import UNSEEN
-from noskew.preprocessing.columns.cells import Cells
+from noskew.preprocessing.columns.types import column_type
 from noskew.schema import Feature
 from support import CAR, HOME, MPG, SHIPPED
 
@@ -40,7 +40,7 @@ def test_a_bool_column_is_a_number(dtype):
 
 def test_true_fits_a_field_of_two_values_and_no_other():
     def read(cells, *arguments, **more):
-        values, errors = Cells(Feature("x", *arguments, **more)).read(cells)
+        values, errors, _ = column_type(Feature("x", *arguments, **more)).read(cells)
         return errors[0].message if errors else values.tolist()
 
     cells = [True, False, "TRUE", "no", 1, "0"]

@@ -9,7 +9,7 @@ import msgspec
 from noskew.errors import BadArtifact, shown
 from noskew.schema import Interval, Label, Record, Schema
 
-FORMAT = 1
+FORMAT = 2  # adds units, dates and texts to format 1, which is read as it stands
 MANIFEST, KERAS, SCALER, ONNX, REPORT = (
     "manifest.json",
     "model.keras",
@@ -68,10 +68,10 @@ def encode(manifest: Manifest) -> bytes:
 def decode(data: bytes) -> Manifest:
     try:
         document = msgspec.json.decode(data, type=dict[str, Any])
-        if document.get("format") != FORMAT:
+        if document.get("format") not in (1, FORMAT):
             found = shown(document.get("format"))
             raise BadArtifact(
-                f"it has format {found}, and this noskew reads format {FORMAT}: upgrade noskew"
+                f"it has format {found}, and this noskew reads up to {FORMAT}: upgrade noskew"
             )
         if document.get("checksum") != _checksum(document):
             raise BadArtifact(f"{MANIFEST} does not match its own checksum")

@@ -82,6 +82,8 @@ def _add_train(commands: Any) -> None:
         metavar="COLUMN",
         help="read a column as numbers, and its words as missing values",
     )
+    for flag, kind in (("--text", "names or free text"), ("--date", "dates or times")):
+        option(flag, action="append", default=[], metavar="COLUMN", help=f"read a column as {kind}")
     option(
         "--force", action="store_true", help="publish even if it changes the fields, or is worse"
     )

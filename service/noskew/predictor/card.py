@@ -6,11 +6,11 @@ import msgspec
 import numpy as np
 
 from noskew.predictor.predictor import Predictor
-from noskew.schema import Feature, Image, Schema
+from noskew.schema import Image, Schema
 
 _SHOWN = (
-    "task", "target", "description", "classes", "image", "interval", "metrics", "comparison",
-    "rows", "ignored", "credit", "notes", "created", "seed",
+    "task", "target", "target_unit", "description", "classes", "image", "interval", "metrics",
+    "comparison", "rows", "ignored", "credit", "notes", "created", "seed",
 )  # fmt: skip
 
 
@@ -35,18 +35,6 @@ def example(schema: Schema) -> dict[str, Any]:
     return {feature.name: feature.example for feature in schema.features}
 
 
-def _field(feature: Feature) -> dict[str, Any]:
-    field = {"name": feature.name, "type": feature.type, "nullable": feature.nullable}
-    if feature.type != "pixels":
-        known = {
-            key: getattr(feature, key) for key in ("categories", "fill", "mean", "std", "range")
-        }
-        field |= {key: value for key, value in known.items() if value is not None}
-    return field | (
-        {"accepts_unseen": bool(feature.rare)} if feature.categories is not None else {}
-    )
-
-
 def summary(predictor: Predictor) -> dict[str, Any]:
     manifest = predictor.manifest
     return {
@@ -68,7 +56,7 @@ def card(predictor: Predictor) -> dict[str, Any]:
             summary(predictor)
             | {key: value for key, value in known.items() if value or value == 0}
             | {
-                "features": [_field(feature) for feature in manifest.features],
+                "features": [field.card() for field in predictor.reader.types],
                 "example": example(manifest),
             }
         )

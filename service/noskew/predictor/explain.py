@@ -13,7 +13,7 @@ import orjson
 from noskew.errors import MAX_WARNINGS, InvalidInput, entries
 from noskew.predictor.predictor import Predictor
 from noskew.preprocessing.batch import Batch, Mask, Tensor, Values
-from noskew.preprocessing.columns.rules import typical_value
+from noskew.preprocessing.columns.records import row_layout
 from noskew.preprocessing.pictures.pixels import PixelRules
 from noskew.schema import Image
 
@@ -28,7 +28,7 @@ ValueFunction = Callable[[Mask], Values]
 
 
 def _widest_row(predictor: Predictor) -> int:
-    return max(predictor.manifest.width, len(predictor.manifest.inputs))
+    return max(predictor.reader.row_width, len(predictor.manifest.inputs))
 
 
 def memory_needed(predictor: Predictor) -> int:
@@ -81,17 +81,19 @@ class _Explainer:
 
     def shapley_values(self, record: Batch) -> dict[str, Any]:
         predictor = self._predictor
-        typical = {feature.name: typical_value(feature) for feature in predictor.manifest.features}
+        types = predictor.reader.types
+        typical = {field.name: field.typical for field in types}
         reference = predictor.reader.records([typical]).values
-        # A field that equals the typical value contributes nothing.
-        differing = np.flatnonzero(record.values[0] != reference[0])
+        field_of = row_layout(types)
+        places = np.flatnonzero(record.values[0] != reference[0])  # the others contribute nothing
+        differing, owners = np.unique(field_of[places], return_inverse=True)
 
         def answer(from_record: Mask) -> Values:
             found = np.empty(len(from_record))
             for rows in self._slices(len(from_record)):
                 mixed = reference.repeat(len(from_record[rows]), axis=0)
-                mixed[:, differing] = np.where(
-                    from_record[rows], record.values[:, differing], reference[:, differing]
+                mixed[:, places] = np.where(
+                    from_record[rows][:, owners], record.values[:, places], reference[:, places]
                 )
                 inputs = predictor.rules.prepare(Batch(mixed, lenient=record.lenient)).inputs
                 found[rows] = predictor.network(inputs)[0][:, self._output]

@@ -14,8 +14,11 @@ from noskew.predictor.card import card
 from noskew.predictor.explain import explain
 from noskew.predictor.predictor import Predictor
 from noskew.preprocessing.batch import Batch
+from noskew.preprocessing.columns.number import NumberType
+from noskew.preprocessing.columns.parts import RulesWithParts, part_name
 from noskew.preprocessing.columns.records import EMPTY, Records
 from noskew.tables.arrays import as_floats
+from noskew.tables.frame import column_cells
 
 _VALUES_AT_ONCE = 1 << 18
 _SINGULAR = {
@@ -72,6 +75,26 @@ class Model:
         result: dict[str, Any] = orjson.loads(explain(self._predictor, batch))
         return result
 
+    def expand(self, frame: Any) -> dict[str, Any]:
+        """The columns that the stored scaler takes, for a pandas or polars frame of raw values.
+
+        Units are read, and each date or text is replaced by its columns of numbers.
+        """
+        reader, rules = self._predictor.reader, self._predictor.rules
+        columns = frame_columns(reader, frame)
+        batch = reader.columns(columns)
+        if batch.errors:
+            raise InvalidInput(batch.errors)
+        parts = rules.parts_by_field(batch.values) if isinstance(rules, RulesWithParts) else {}
+        expanded: dict[str, Any] = {}
+        for at, field in enumerate(reader.types):
+            if not field.feature.encoding:
+                is_number = isinstance(field, NumberType)
+                expanded[field.name] = batch.values[:, at] if is_number else columns[at]
+            for place, part in enumerate(field.feature.parts):
+                expanded[part_name(field.name, part)] = parts[at][:, place]
+        return expanded
+
     def _empty_results(self) -> dict[str, list[Any]]:
         manifest = self._predictor.manifest
         if manifest.classes:
@@ -90,7 +113,7 @@ class Model:
         """A Series is one record if it has names or a value for each field, or else a column."""
         if not hasattr(data, "to_list") or hasattr(data, "columns"):
             return data
-        reader, values = self._predictor.reader, _cells(data)
+        reader, values = self._predictor.reader, column_cells(data)
         if self._predictor.manifest.image:
             return values if isinstance(values, list) else {"pixels": values}
         labels = list(getattr(data, "index", ()))
@@ -105,7 +128,7 @@ class Model:
 
     def _batches(self, data: Any) -> Iterator[Batch]:
         reader, manifest = self._predictor.reader, self._predictor.manifest
-        step = max(1, _VALUES_AT_ONCE // manifest.width)
+        step = max(1, _VALUES_AT_ONCE // reader.row_width)
         if hasattr(data, "columns"):  # may be empty, as a partition of a larger frame may
             columns = frame_columns(reader, data)
             for start in range(0, len(data), step):
@@ -171,24 +194,13 @@ def frame_columns(reader: Records, frame: Any) -> list[Any]:
     """A pandas or polars frame's column for each feature."""
     names = list(frame.columns)
     columns = []
-    for place, cells in zip(reader.locate(names), reader.cells, strict=True):
+    for place, field in zip(reader.locate(names), reader.types, strict=True):
         column = frame[names[place]]
-        values = _cells(column)
-        if not cells.is_text and str(column.dtype).lower().startswith("bool"):
+        values = column_cells(column)
+        if field.is_plain_number and str(column.dtype).lower().startswith("bool"):
             values = np.array(values, np.float64)
         columns.append(values)
     return columns
-
-
-def _cells(column: Any) -> Any:
-    """A column as an array of numbers with NaN for missing values, or else a list with None."""
-    array = column.to_numpy()
-    if array.dtype.kind in "iuf":
-        return array
-    gaps = column.isna() if hasattr(column, "isna") else column.is_null()
-    cells = array.astype(object)
-    cells[gaps.to_numpy()] = None
-    return cells.tolist()
 
 
 def _restore(*arguments: Any) -> Model:

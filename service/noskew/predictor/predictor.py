@@ -1,7 +1,6 @@
 """Check, scale, run the network: every caller's rows come through here."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +11,7 @@ from noskew.errors import MAX_IMAGE_MEGAPIXELS, MAX_JPEG_MEGAPIXELS, BadArtifact
 from noskew.predictor.answers import Answers, Labels
 from noskew.predictor.network import Network
 from noskew.preprocessing.batch import Batch, Tensor, note
+from noskew.preprocessing.columns.parts import RulesWithParts
 from noskew.preprocessing.columns.records import ImageRecords, Records
 from noskew.preprocessing.columns.rules import TableRules
 from noskew.preprocessing.pictures.pixels import PixelRules
@@ -31,14 +31,11 @@ class Predictor:
     ) -> None:
         self.name, self.version, self.manifest, self.onnx = name, version, manifest, onnx
         self.network = Network(onnx, threads)
-        self.rules = PixelRules(manifest.image) if manifest.image else TableRules(manifest)
+        self.reader = (ImageRecords if manifest.image else Records)(manifest)
+        self.rules = _rules(self.reader)
         self.labels = Labels(manifest.classes)
         self.probe_seconds_per_row = 1.0  # measured by `verify`
         self._reads_digits = bool(manifest.image and manifest.image.digits)
-
-    @cached_property
-    def reader(self) -> Records:
-        return (ImageRecords if self.manifest.image else Records)(self.manifest)
 
     def predict(self, batch: Batch) -> Answers:
         """Answer every row that can be. A refused row is named in `errors`, and alters no other."""
@@ -102,6 +99,14 @@ class Predictor:
         tolerance = self.manifest.probe_tolerance
         if found.shape != expected.shape or not np.allclose(found, expected, 1e-6, tolerance):
             raise BadArtifact("the network does not repeat the answers to its probes")
+
+
+def _rules(reader: Records) -> PixelRules | TableRules:
+    schema = reader.schema
+    if schema.image:
+        return PixelRules(schema.image)
+    has_parts = any(feature.parts for feature in schema.features)
+    return (RulesWithParts if has_parts else TableRules)(schema, reader.types)
 
 
 @np.errstate(over="ignore", invalid="ignore")  # the caller refuses what is not finite

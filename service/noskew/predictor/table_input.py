@@ -1,8 +1,10 @@
 """A table file as batches for one model: columns are matched by name, and read block by block."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import IO
 
@@ -11,6 +13,8 @@ import numpy as np
 from noskew.errors import Finding, InvalidInput, shown
 from noskew.predictor.predictor import Predictor
 from noskew.preprocessing.batch import Batch
+from noskew.preprocessing.columns.base import ColumnReader, UnusualCell
+from noskew.preprocessing.columns.number import NumberType
 from noskew.schema import Schema
 from noskew.tables import writer
 from noskew.tables.delimited import DelimitedTable
@@ -20,6 +24,10 @@ from noskew.tables.plain_lines import PlainBlock, Selection
 from noskew.tables.reader import open_table
 from noskew.tables.survey import number_formats
 from noskew.tables.table import Block, Cell
+
+_SAMPLE_CHARACTERS = 1 << 18
+_SAMPLE_BLOCKS = 16
+_SAMPLE_CELLS = 2000
 
 
 @dataclass
@@ -42,6 +50,11 @@ def expected_of(schema: Schema) -> Expected:
     return Expected(names, [level for level in levels if isinstance(level, str)])
 
 
+def _without_rows(findings: list[Finding], left_out: Container[int]) -> list[Finding]:
+    kept = [x._replace(rows=[row for row in x.rows if row not in left_out]) for x in findings]
+    return [finding for finding in kept if finding.rows]
+
+
 class TableInput:
     """All that concerns the whole file is decided here, before the first row is answered."""
 
@@ -60,13 +73,15 @@ class TableInput:
         self._records = predictor.reader
         self._lenient = lenient
         places, faults = self._records.match(self.header, extras=True)
-        fields = zip(places, predictor.manifest.features, self._records.cells, strict=True)
-        ranges = {
-            place: feature.range
-            for place, feature, cells in fields
-            if place is not None and not cells.is_text
+        fields = zip(places, self._records.types, strict=True)
+        numeric = {
+            place: field
+            for place, field in fields
+            if place is not None and isinstance(field, NumberType)
         }
-        self._formats = number_formats(self.table, ranges)
+        formats = number_formats(self.table, {at: numeric[at].feature.range for at in numeric})
+        self._numbers = {at: field for at, field in numeric.items() if field.is_plain_number}
+        self._formats = {place: formats[place] for place in self._numbers}
         doubts = [each.doubt for each in self._formats.values() if each.doubt]
         faults += [Finding((), None, "not_a_number", doubt) for doubt in doubts]
         if faults:
@@ -74,8 +89,26 @@ class TableInput:
         self._places = [place for place in places if place is not None]
         # For each column that is read as numbers, in the file's order, the position of its field.
         field_at = {place: at for at, place in enumerate(self._places)}
-        self.number_fields = {place: field_at[place] for place in sorted(ranges)}
-        self._text_fields = [at for place, at in field_at.items() if place not in ranges]
+        self.number_fields = {place: field_at[place] for place in sorted(self._numbers)}
+        self._readers: dict[int, ColumnReader] = {}  # of the other fields
+        for at, (place, field) in enumerate(zip(self._places, self._records.types, strict=True)):
+            if place in self._numbers:
+                continue
+            try:
+                sample = partial(self._sample, place)
+                self._readers[at] = field.file_reader(sample, formats.get(place), options)
+            except UnusualCell as unusual:
+                fault = Finding((), field.name, unusual.code, unusual.message)
+                raise InvalidInput([fault]) from None
+
+    def _sample(self, place: int) -> list[str]:
+        """A column's first distinct texts. They do not depend on the size of the scored blocks."""
+        cells: dict[Cell, None] = {}
+        for block in islice(self.table.blocks(_SAMPLE_CHARACTERS), _SAMPLE_BLOCKS):
+            cells |= dict.fromkeys(block.without_misfits().columns[place])
+            if len(cells) >= _SAMPLE_CELLS:
+                break
+        return [cell for cell in cells if isinstance(cell, str)]
 
     @property
     def notes(self) -> list[str]:
@@ -101,21 +134,21 @@ class TableInput:
         marks = {each.mark for each in self._formats.values()}
         if len(marks) != 1 or any(each.is_percent for each in self._formats.values()):
             return None
-        texts = [self._places[at] for at in self._text_fields]
+        texts = [self._places[at] for at in self._readers]
         return Selection(list(self.number_fields), texts, marks.pop())
 
     def _plain_batch(self, block: PlainBlock) -> Batch:
         fields = list(self.number_fields.values())
         if fields == list(range(len(self._places))):
             return Batch(block.numbers)
-        batch = Batch(np.empty((len(block.lines), len(self._places))))
+        batch = Batch(np.empty((len(block.lines), self._records.row_width)))
         batch.values[:, fields] = block.numbers
-        for at, cells in zip(self._text_fields, block.texts, strict=True):
-            batch.values[:, at], _ = self._records.cells[at].read(cells)
+        for (at, read), cells in zip(self._readers.items(), block.texts, strict=True):
+            self._records.put(batch, at, read(cells))
         return batch
 
     def _batch(self, block: Block) -> Batch:
-        batch = Batch(np.empty((len(block.positions), len(self._places))))
+        batch = Batch(np.empty((len(block.positions), self._records.row_width)))
         for at, place in enumerate(self._places):
             column = block.columns[place]
             if place in self._formats:
@@ -123,7 +156,9 @@ class TableInput:
                 if refusals:
                     self._settle(batch, at, block, refusals)
             else:
-                batch.values[:, at], _ = self._records.cells[at].read(column)
+                self._records.put(batch, at, self._readers[at](column))
+        if block.misfits:  # their cells may stand in the wrong columns, and are not to be blamed
+            batch.errors = _without_rows(batch.errors, block.misfits)
         for row, reason in block.misfits.items():
             batch.refuse([row])
             where = f"{self.table.unit} {block.positions[row]}"
@@ -132,13 +167,13 @@ class TableInput:
 
     def _settle(self, batch: Batch, at: int, block: Block, refusals: dict[Cell, str]) -> None:
         """Give a value to the words that this field knows, and refuse the other cells."""
-        cells = self._records.cells[at]
+        field = self._numbers[self._places[at]]
         column: Sequence[Cell] = block.columns[self._places[at]]
         refused: dict[str, list[int]] = {}
         for row, cell in enumerate(column):
-            if cell not in refusals or row in block.misfits:
+            if cell not in refusals:
                 continue
-            value = cells.word_as_number(str(cell))
+            value = field.word_as_number(str(cell))
             if value is not None:
                 batch.values[row, at] = value
             elif refusals[cell] == NOT_A_NUMBER:
@@ -148,4 +183,4 @@ class TableInput:
                 refused.setdefault(f"{shown(cell)} on {where} {refusals[cell]}", []).append(row)
         for message, rows in refused.items():
             batch.refuse(rows, at)
-            batch.errors.append(Finding(rows, cells.name, "not_a_number", message))
+            batch.errors.append(Finding(rows, field.name, "not_a_number", message))

@@ -21,6 +21,8 @@ UNSEEN = -1.0  # a text category that training never saw
 class Batch:
     """Rows of raw values: numbers, pixels, and the positions of text categories.
 
+    A table has one value for each field, and after those the parts that some fields carry.
+
     `refused` marks the cells that could not be read, and `errors` says why. Later stages ignore
     the values in those cells. `files` holds the image files, by row, that are not decoded yet.
     A `lenient` batch gets warnings in place of errors for missing values and categories that

@@ -34,7 +34,7 @@ class Batcher:
 
     def __init__(self, runner: Runner) -> None:
         self._runner = runner
-        self._width = runner.predictor.manifest.width
+        self._width = runner.predictor.reader.row_width
         self._loop = asyncio.get_running_loop()
         self._queue: deque[Waiter] = deque()
         self._next_run: asyncio.Handle | None = None

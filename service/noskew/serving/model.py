@@ -26,7 +26,7 @@ _SMALL_REQUEST_VALUES = 1024
 class ServedModel:
     def __init__(self, predictor: Predictor, limits: Limits) -> None:
         self.predictor, self.name = predictor, predictor.name
-        self.width = predictor.manifest.width
+        self.width = predictor.reader.row_width
         # One record must fit. However it is nested, it has under four commas and brackets a value.
         self.limits = replace(
             limits, max_json_elements=max(limits.max_json_elements, 4 * self.width)

@@ -57,11 +57,22 @@ class Draft:
     def update_manifest(self, **changes: Any) -> None:
         self.manifest = replace(self.manifest, **changes)
 
-    def check_parity(self, rows: parity.RawRows, target_std: float | None = None) -> Answers:
-        """The served answers to the rows. Raises if the stored scaler and Keras give others."""
+    def check_parity(
+        self,
+        rows: parity.RawRows,
+        target_std: float | None = None,
+        expanded: parity.RawRows | None = None,
+    ) -> Answers:
+        """The served answers to the rows. Raises if the stored scaler and Keras give others.
+
+        `expanded` has the rows as the scaler takes them, if it does not take them as they stand.
+        """
         predictor = self._predictor()
         served = parity.serve(predictor, rows).checked()
-        expected = run_keras(self._stored_model, parity.keras_inputs(predictor, self._scaler, rows))
+        inputs = parity.keras_inputs(
+            predictor, self._scaler, rows if expanded is None else expanded
+        )
+        expected = run_keras(self._stored_model, inputs)
         if not self.manifest.classes:
             self._tolerance = parity.TOLERANCE * (target_std or float(expected.std()))
         parity.require_equal(served.outputs, expected, self._tolerance)

@@ -165,7 +165,8 @@ def pair_plot(manifest: Manifest, frame: pd.DataFrame) -> str:
 
 
 def _strongest_features(manifest: Manifest, frame: pd.DataFrame) -> list[str]:
-    names = [feature.name for feature in manifest.features]
+    """Of those that lie on an axis: numbers and categories."""
+    names = [feature.name for feature in manifest.features if not feature.encoding]
     truth = frame[manifest.target].to_numpy()
     unexplained = unexplained_variance(frame[names], truth, bool(manifest.classes))
     return sorted(names, key=lambda name: unexplained[name])

@@ -8,6 +8,7 @@ import pandas as pd
 
 from noskew.artifact.manifest import Manifest
 from noskew.predictor.answers import Answers
+from noskew.preprocessing.columns.types import column_type
 from noskew.training import plots
 from noskew.training.evaluation import LearningCurve, Numbers
 
@@ -113,22 +114,25 @@ def _error_plots(
 
 
 def _column_statistics(manifest: Manifest, frame: pd.DataFrame) -> str:
-    kinds = {
-        feature.name: f"{len(feature.categories) + len(feature.rare)} categories"
-        for feature in manifest.features
-        if feature.categories
-    }
-    if manifest.classes:
-        kinds[manifest.target] = f"{len(manifest.classes)} classes"
+    fields = {feature.name: column_type(feature) for feature in manifest.features}
     rows = []
-    for name, column in frame.items():
-        title = f"{name} (target)" if name == manifest.target else name
-        counts = [int(column.count()), int(column.isna().sum())]
-        if str(name) in kinds:
-            rows.append([title, kinds[str(name)], *counts, None, None, None, None])
+    for name in [*fields, manifest.target]:
+        column, field = frame[name], fields.get(name)
+        summary: list[object] = [None] * 4
+        if field is None:
+            unit = f" in {manifest.target_unit}" if manifest.target_unit else ""
+            kind = f"{len(manifest.classes)} classes" if manifest.classes else f"number{unit}"
         else:
-            summary = (column.mean(), column.std(ddof=0), column.min(), column.max())
-            rows.append([title, "number", *counts, *map(float, summary)])
+            kind = field.title()
+        has_mean = field.feature.mean is not None if field else not manifest.classes
+        if has_mean:
+            summary = list(
+                map(float, (column.mean(), column.std(ddof=0), column.min(), column.max()))
+            )
+        elif field and field.feature.range:
+            summary[2:] = map(field.shown, field.feature.range)
+        title = name if field else f"{name} (target)"
+        rows.append([title, kind, int(column.count()), int(column.isna().sum()), *summary])
     return _table(["Column", "Type", "Valid", "Missing", "Mean", "Std", "Min", "Max"], rows)
 
 

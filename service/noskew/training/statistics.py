@@ -11,13 +11,15 @@ from noskew.schema import Feature, Histogram
 _BINS = 10
 
 
-def histogram(feature: Feature, column: NDArray[np.floating]) -> Histogram:
+def histogram(
+    feature: Feature, column: NDArray[np.floating], edges: list[float] | None = None
+) -> Histogram:
     """`column` holds numbers, or positions of categories. A missing value is NaN."""
     if feature.categories is not None:
         edges = []
         bin_count = len(feature.categories) + 2  # then other levels, and missing values
     else:
-        edges = _decile_edges(column[~np.isnan(column)])
+        edges = edges or _decile_edges(column[~np.isnan(column)])
         bin_count = len(edges) + 2  # then numbers past the last edge, and missing values
     counts = np.bincount(drift.bins(feature, column, edges), minlength=bin_count)
     return Histogram(counts.tolist(), edges)

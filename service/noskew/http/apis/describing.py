@@ -9,7 +9,9 @@ from pydantic import BaseModel
 
 from noskew.artifact.manifest import Manifest
 from noskew.predictor import card
-from noskew.schema import Feature, Image
+from noskew.predictor.predictor import Predictor
+from noskew.preprocessing.columns.base import ColumnType
+from noskew.schema import Image
 
 JsonSchema = dict[str, Any]
 
@@ -45,17 +47,9 @@ def json_content(schema: JsonSchema, **more: Any) -> dict[str, Any]:
     return {"application/json": {"schema": schema, **more}}
 
 
-def _field_schema(feature: Feature) -> JsonSchema:
-    schema: JsonSchema = {
-        "type": {"string": "string", "boolean": "boolean"}.get(feature.type, "number")
-    }
-    if feature.categories and not feature.rare:
-        schema = {"enum": feature.categories}
-    elif feature.categories is not None:
-        schema["description"] = "Unseen categories are answered with a warning."
-    elif feature.range:
-        schema["description"] = "Trained on {:g} to {:g}.".format(*feature.range)
-    return {"anyOf": [schema, {"type": "null"}]} if feature.nullable else schema
+def _field_schema(field: ColumnType) -> JsonSchema:
+    schema = field.json_schema()
+    return {"anyOf": [schema, {"type": "null"}]} if field.feature.nullable else schema
 
 
 def _pixels_schema(image: Image) -> JsonSchema:
@@ -63,8 +57,9 @@ def _pixels_schema(image: Image) -> JsonSchema:
     return array_of(pixel, minItems=image.size, maxItems=image.size)
 
 
-def record_schema(manifest: Manifest) -> JsonSchema:
+def record_schema(predictor: Predictor) -> JsonSchema:
     """One record, as an object."""
+    manifest = predictor.manifest
     if manifest.image:
         file = {"type": "string", "description": "Base64, or a data URL."}
         return {
@@ -73,22 +68,23 @@ def record_schema(manifest: Manifest) -> JsonSchema:
                 object_of({"image": file}),
             ]
         }
-    return object_of({feature.name: _field_schema(feature) for feature in manifest.features})
+    return object_of({field.name: _field_schema(field) for field in predictor.reader.types})
 
 
-def records_schema(manifest: Manifest) -> JsonSchema:
+def records_schema(predictor: Predictor) -> JsonSchema:
     """An array of records, each an object or a list of values."""
+    manifest = predictor.manifest
     if manifest.image:
         values = _pixels_schema(manifest.image)
     else:
-        fields = [_field_schema(feature) for feature in manifest.features]
+        fields = [_field_schema(field) for field in predictor.reader.types]
         values = {
             "type": "array",
             "prefixItems": fields,
             "minItems": len(fields),
             "maxItems": len(fields),
         }
-    return array_of({"anyOf": [record_schema(manifest), values]})
+    return array_of({"anyOf": [record_schema(predictor), values]})
 
 
 def example_record(manifest: Manifest) -> dict[str, Any]:

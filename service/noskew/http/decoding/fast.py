@@ -17,6 +17,7 @@ from msgspec.structs import astuple
 
 from noskew.http.decoding.jsontext import bracketed
 from noskew.preprocessing.batch import GAP
+from noskew.preprocessing.columns.base import UnusualCell
 from noskew.preprocessing.columns.records import Records
 from noskew.serving.batcher import Packed
 from noskew.tables.arrays import Shape, numbers, numbers_or_gaps
@@ -129,14 +130,14 @@ class FastRecords(FastDecoder):
 
     def __init__(self, records: Records) -> None:
         super().__init__(records)
-        self._types: list[Any] = [
-            (str | bool if cells.is_text else float) | None for cells in records.cells
-        ]
+        self._types: list[Any] = [field.json_cell for field in records.types]
         self._width = len(self._types)
         self._text_fields = [
-            (index, cells.position) for index, cells in enumerate(records.cells) if cells.is_text
+            (index, field.read_cell)
+            for index, field in enumerate(records.types)
+            if not field.is_plain_number
         ]
-        self._pack = struct.Struct(f"{self._width}d").pack
+        self._pack = struct.Struct(f"{records.row_width}d").pack
         self._lists = msgspec.json.Decoder(list[tuple[*self._types]]).decode  # type: ignore[name-defined]
         self._cells = [msgspec.json.Decoder(list[kind]).decode for kind in self._types]  # type: ignore[valid-type]
         self._layout_of = lru_cache(32)(self._make_layout)
@@ -193,7 +194,7 @@ class FastRecords(FastDecoder):
         return np.fromiter(chain.from_iterable(rows), np.float64, len(rows) * self._width).tobytes()
 
     def column(self, index: int, text: bytes) -> tuple[Column, Shape] | None:
-        array = None if self._records.cells[index].is_text else numbers_or_gaps(text)
+        array = numbers_or_gaps(text) if self._records.types[index].takes_numbers else None
         if array:
             return np.frombuffer(array[0]), array[1]
         try:
@@ -217,12 +218,40 @@ class FastRecords(FastDecoder):
             columns.append(column[0])
         return self.pack_columns(columns)
 
-    def _pack_row(self, row: Any) -> bytes:
+    def _pack_row(self, row: Any) -> bytes | None:
         if self._text_fields:
             row = list(row)
-            for index, position in self._text_fields:
-                row[index] = position(row[index])
+            try:
+                for index, read_cell in self._text_fields:
+                    row[index] = read_cell(row[index])
+            except UnusualCell:
+                return None
         try:
             return self._pack(*row)
         except struct.error:  # some value is null
             return self._pack(*(GAP if value is None else value for value in row))
+
+
+class FastRecordsWithParts(FastRecords):
+    """For a table in which some field, such as a text, carries more than one value."""
+
+    def _pack_row(self, row: Any) -> bytes | None:
+        values = [GAP if value is None else value for value in row]
+        try:
+            for index, read_cell in self._text_fields:
+                value = read_cell(row[index])
+                if type(value) is list:
+                    values[index] = value[0]
+                    values += value[1:]
+                else:
+                    values[index] = value
+        except UnusualCell:
+            return None
+        return self._pack(*values)
+
+
+def fast_decoder(records: Records) -> FastDecoder:
+    if records.schema.image:
+        return FastPictures(records)
+    has_parts = records.row_width > records.schema.width
+    return FastRecordsWithParts(records) if has_parts else FastRecords(records)

@@ -8,7 +8,7 @@ import numpy as np
 
 from noskew.errors import InvalidInput, shown
 from noskew.http.decoding import jsontext
-from noskew.http.decoding.fast import FastPictures, FastRecords
+from noskew.http.decoding.fast import fast_decoder
 from noskew.preprocessing.batch import Batch, Values
 from noskew.preprocessing.columns.records import Records, Repeated
 from noskew.serving.batcher import Packed
@@ -82,16 +82,16 @@ class RowDecoder:
 
     def __init__(self, records: Records) -> None:
         self.records, self.width = records, records.schema.width
-        self.fast = FastPictures(records) if records.schema.image else FastRecords(records)
+        self.fast = fast_decoder(records)
         self.fast_bytes = max(_FAST_BYTES, _BYTES_PER_PIXEL * self.width)
-        self._rows_at_once = min(_ROWS_AT_ONCE, max(1, _VALUES_AT_ONCE // self.width))
+        self._rows_at_once = min(_ROWS_AT_ONCE, max(1, _VALUES_AT_ONCE // records.row_width))
 
     def _slices(self, row_count: int) -> Iterator[slice]:
         step = self._rows_at_once
         return (slice(start, start + step) for start in range(0, row_count, step))
 
     def _unpack(self, packed: Packed) -> Batch:
-        return Batch(np.frombuffer(packed).reshape(-1, self.width))
+        return Batch(np.frombuffer(packed).reshape(-1, self.records.row_width))
 
     async def packed(self, packed: Packed) -> AsyncIterator[Batch]:
         """What the fast decoder has read."""

@@ -12,7 +12,9 @@ from numpy.typing import NDArray
 
 from noskew.errors import MAX_ERRORS, Finding, InvalidInput, listing, shown
 from noskew.preprocessing.batch import GAP, Batch, Values
-from noskew.preprocessing.columns.cells import Cells, numbers
+from noskew.preprocessing.columns.base import ColumnType, Reading
+from noskew.preprocessing.columns.number import number, plain_numbers
+from noskew.preprocessing.columns.types import column_type
 from noskew.schema import Schema, name_key
 
 EMPTY = "the batch is empty: send at least one record"
@@ -26,14 +28,26 @@ class Repeated(dict[str, Any]):
         self.names = tuple(name for name, _ in pairs)
 
 
+def row_layout(types: Sequence[ColumnType]) -> NDArray[np.intp]:
+    """The field of each value in a batch's row: one for each field, and then the carried parts."""
+    fields = np.arange(len(types))
+    return np.concatenate([fields, fields.repeat([field.carried for field in types])])
+
+
 class Records:
     """Reads the records of a table model."""
 
     def __init__(self, schema: Schema) -> None:
         self.schema = schema
         self.names = [feature.name for feature in schema.features]
-        self.cells = [Cells(feature) for feature in schema.features]
-        self._layouts = [] if any(cells.is_text for cells in self.cells) else schema.layouts
+        self.types = [column_type(feature) for feature in schema.features]
+        field_of = row_layout(self.types)
+        self.row_width = schema.width if schema.image else len(field_of)  # of a batch
+        self._slots = [
+            np.flatnonzero(field_of == at) if field.carried else at
+            for at, field in enumerate(self.types)
+        ]
+        self._layouts = schema.layouts if all(field.takes_numbers for field in self.types) else []
         self._exact = {name: at for at, name in enumerate(self.names)}
         keys = Counter(map(name_key, self.names))  # fields such as t and T must be spelled exactly
         self._keys = {
@@ -97,13 +111,17 @@ class Records:
 
     def columns(self, columns: Sequence[Sequence[Any]]) -> Batch:
         """One column per feature, in order."""
-        batch = Batch(np.empty((len(columns[0]), len(columns))))
-        for at, (cells, column) in enumerate(zip(self.cells, columns, strict=True)):
-            batch.values[:, at], errors = cells.read(column)
-            for error in errors:
-                batch.refuse(error.rows, at)
-            batch.errors += errors
+        batch = Batch(np.empty((len(columns[0]), self.row_width)))
+        for at, (field, column) in enumerate(zip(self.types, columns, strict=True)):
+            batch.values[:, self._slots[at]], errors, warnings = field.read(column)
+            if errors or warnings:
+                _add_findings(batch, at, errors, warnings)
         return batch
+
+    def put(self, batch: Batch, at: int, reading: Reading) -> None:
+        """Fill in one field of all rows."""
+        batch.values[:, self._slots[at]], errors, warnings = reading
+        _add_findings(batch, at, errors, warnings)
 
     def array(self, rows: NDArray[Any]) -> Batch:
         """A NumPy array of rows. NaN is refused in it, as it is in a list."""
@@ -114,7 +132,7 @@ class Records:
 
     def records(self, records: Sequence[Any]) -> Batch:
         """Objects, or lists of values in order. Rows with the same keys are read together."""
-        batch = Batch(np.full((len(records), len(self.names)), GAP))
+        batch = Batch(np.full((len(records), self.row_width), GAP))
         groups: dict[tuple[object, ...] | int | None, list[int]] = defaultdict(list)
         for row, record in enumerate(records):
             if isinstance(record, (list, tuple)):
@@ -138,14 +156,14 @@ class Records:
                 batch.refuse(rows)
                 continue
             alike, where = [records[row] for row in rows], np.array(rows)
-            for at, (cells, key) in enumerate(zip(self.cells, keys, strict=True)):
+            for at, (field, key) in enumerate(zip(self.types, keys, strict=True)):
                 if key is None:
                     batch.refuse(rows, at)
                     continue
-                batch.values[where, at], errors = cells.read(list(map(itemgetter(key), alike)))
-                for error in errors:
-                    batch.errors.append(error._replace(rows=[rows[each] for each in error.rows]))
-                    batch.refuse(batch.errors[-1].rows, at)
+                values, errors, warnings = field.read(list(map(itemgetter(key), alike)))
+                batch.values[where[:, None] if field.carried else where, self._slots[at]] = values
+                if errors or warnings:
+                    _add_findings(batch, at, _among(errors, rows), _among(warnings, rows))
         return batch
 
     def _misshapen(self, rows: list[int], length: int | None) -> Finding:
@@ -159,6 +177,20 @@ class Records:
         return Finding(
             rows, None, "wrong_length", f"has {length} values, and the model takes {wanted}"
         )
+
+
+def _among(findings: Sequence[Finding], rows: list[int]) -> list[Finding]:
+    """The findings of some rows, under those rows' numbers in the whole batch."""
+    return [each._replace(rows=[rows[at] for at in each.rows]) for each in findings]
+
+
+def _add_findings(
+    batch: Batch, at: int, errors: Sequence[Finding], warnings: Sequence[Finding]
+) -> None:
+    for error in errors:
+        batch.refuse(error.rows, at)
+    batch.errors += errors
+    batch.warnings += warnings
 
 
 class ImageRecords(Records):
@@ -203,7 +235,9 @@ class ImageRecords(Records):
             ragged = " of uneven length" if any(isinstance(each, list) for each in level) else ""
             message = f"must be {wanted} numbers, not {found}{ragged}"
             raise InvalidInput([Finding((), "pixels", "wrong_length", message)])
-        values, _ = numbers(level)
+        values = plain_numbers(level)
+        if values is None:
+            values = np.array(list(map(number, level)), np.float64)
         finite = np.isfinite(values)
         if not finite.all():
             message = f"must be numbers from 0 to 255, not {shown(level[finite.argmin()])}"

@@ -1,50 +1,41 @@
 """The rules on a table's values: what is refused, and what gets a warning."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 
-from noskew.errors import Finding, listing, shown
+from noskew.errors import Finding, shown
 from noskew.preprocessing.batch import GAP, Batch, Mask, Prepared, Values, note
+from noskew.preprocessing.columns.base import LARGEST, ColumnType
 from noskew.preprocessing.columns.scaling import Levels, Scaler, per_row
-from noskew.schema import TEXTUAL, Feature, Label, Schema
+from noskew.schema import Schema
 
-LARGEST = float(np.finfo(np.float32).max)
-_MARGIN = 0.1  # of the training range's span, beyond which a number gets a warning
 _LARGEST_STANDARD_SCORE = 12  # a row with a larger number is not standardised
 
 RowNumbers = NDArray[np.intp]
 
 
-def typical_value(feature: Feature) -> Label | None:
-    """The training mean, or the commonest category."""
-    return feature.example if feature.mean is None else feature.mean
-
-
-def _typical_raw_value(feature: Feature) -> float:
-    """The typical value, as a batch holds it."""
-    value, categories = typical_value(feature), feature.categories or []
-    if feature.type in TEXTUAL:
-        return categories.index(value) if value in categories else 0
-    return float(value or 0)
-
-
 class TableRules:
     """Works on [features, rows], since NumPy is several times faster along a long last axis."""
 
-    def __init__(self, schema: Schema) -> None:
+    def __init__(self, schema: Schema, types: Sequence[ColumnType]) -> None:
         self._features = features = schema.features
+        self._types = types
         self._levels = {
-            index: Levels(feature)
-            for index, feature in enumerate(features)
-            if feature.categories is not None
+            index: Levels(field)
+            for index, field in enumerate(types)
+            if field.feature.categories is not None
         }
         self._scaler = Scaler(schema, self._levels)
-        self._numeric = np.array([feature.categories is None for feature in features])
-        self._typical = np.array([_typical_raw_value(feature) for feature in features])
+        self._numeric = np.array(
+            [field.takes_numbers and field.feature.categories is None for field in types]
+        )
+        self._typical = np.array([np.ravel(field.typical_values())[0] for field in types], float)
+        self._outliers = [field.outlier() for field in types]
+        self._low, self._high = map(per_row, zip(*(x.usual_range() for x in types), strict=True))
         ranges = np.array([feature.range or (-LARGEST, LARGEST) for feature in features])
         low, high = per_row(ranges[:, 0]), per_row(ranges[:, 1])
-        self._low = np.maximum(low - _MARGIN * (high - low), -LARGEST)
-        self._high = np.minimum(high + _MARGIN * (high - low), LARGEST)
         # Without a stored range, the scaler still shows which numbers are never near zero.
         for each in schema.inputs:
             lowest_likely = each.center - 3 * abs(each.scale)
@@ -119,19 +110,11 @@ class TableRules:
         self, index: int, rows: RowNumbers, errors: list[Finding], warnings: list[Finding]
     ) -> None:
         """Judge the cells of one column that are unknown categories, or numbers out of range."""
-        feature = self._features[index]
-        if not len(rows):
-            return
-        if index not in self._levels:
-            if feature.range:
-                message = "is outside the training range, {:.10g} to {:.10g}".format(*feature.range)
-                note(warnings, rows, feature.name, "out_of_range", message)
-        elif feature.rare:
-            message = "was not seen in training, and counts as a rare level"
-            note(warnings, rows, feature.name, "unseen_category", message)
-        else:
-            message = f"is not a known category; use one of {listing(feature.categories or [], 60)}"
-            note(errors, rows, feature.name, "unknown_category", message)
+        outlier = self._outliers[index]
+        if outlier:
+            code, message = outlier
+            findings = errors if code == "unknown_category" else warnings
+            note(findings, rows, self._features[index].name, code, message)
 
     def _check_standardised(
         self, values: Values, rows_near_zero: list[RowNumbers], errors: list[Finding]
@@ -156,10 +139,7 @@ class TableRules:
         answered = coded.copy()
         for error in [error for error in errors if error.code in excuses]:
             index = names.index(str(error.field))
-            stand_in, typical = (
-                self._typical[index : index + 1],
-                typical_value(self._features[index]),
-            )
+            stand_in, typical = self._typical[index : index + 1], self._types[index].typical
             if index in self._levels:
                 stand_in = self._levels[index].find(stand_in)[0]
             answered[index, error.rows] = stand_in

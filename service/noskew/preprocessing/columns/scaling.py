@@ -6,21 +6,20 @@ from typing import Any
 import numpy as np
 
 from noskew.preprocessing.batch import Mask, Tensor, Values
-from noskew.schema import TEXTUAL, Feature, Schema
+from noskew.preprocessing.columns.base import ColumnType
+from noskew.schema import Schema
 
 
 class Levels:
     """Finds a feature's categories by value. After them come the "other" bucket and the gap."""
 
-    def __init__(self, feature: Feature) -> None:
+    def __init__(self, field: ColumnType) -> None:
+        feature = field.feature
         categories = feature.categories or []
         self.other = len(categories)
         self.gap = self.other + 1 if feature.fill is None else categories.index(feature.fill)
-        if feature.type in TEXTUAL:  # the decoder has looked the text up already
-            known = positions = np.arange(self.other + 1)
-        else:
-            known = np.array([*categories, *feature.rare], np.float64)
-            positions = np.minimum(np.arange(len(known)), self.other)
+        known = field.known_values()
+        positions = np.minimum(np.arange(len(known)), self.other)
         order = np.argsort(known)
         self._known = known[order].astype(np.float64)
         self._positions = positions[order].astype(np.float64)
@@ -47,7 +46,7 @@ class Scaler:
         ]
         self._center = per_row([each.center for each in inputs])
         self._scale = per_row([each.scale for each in inputs])
-        self._source = np.array([each.feature for each in inputs])
+        self._source = np.array([each.feature for each in inputs], np.intp)
         only_values = all(each.kind == "value" for each in inputs)
         self._one_to_one = only_values and self._source.tolist() == list(range(len(features)))
         self._one_hot = np.flatnonzero([each.kind == "level" for each in inputs])

@@ -9,23 +9,30 @@ from noskew.artifact.manifest import Manifest
 from noskew.errors import NoskewError, listing, shown
 from noskew.predictor.table_input import expected_of
 from noskew.progress import say
-from noskew.schema import TEXTUAL
+from noskew.tables.dates import Order
 from noskew.tables.options import Expected, ReadOptions
-from noskew.training.data import retraining, sources, split
+from noskew.tables.table import Table
+from noskew.training.data import fields, retraining, sources, split
 from noskew.training.data.columns import Column
 from noskew.training.data.dataset import Dataset
 from noskew.training.data.decisions import Decision, Kind, decide
-from noskew.training.data.levels import RARE
+from noskew.training.data.fields import Field
 from noskew.training.data.options import TrainOptions
-from noskew.training.data.problems import Problem, Problems
+from noskew.training.data.problems import Problems
 from noskew.training.data.sources import Source, place_of, required
-from noskew.training.data.target import FEWEST_ROWS, Target, labelled_rows, read_target
+from noskew.training.data.target import (
+    FEWEST_ROWS,
+    Target,
+    labelled_rows,
+    read_target,
+    with_target_unit,
+)
 
 _AS_ASKED = "as asked"
 
 
 def read_dataset(
-    path: Path, options: TrainOptions, reading: ReadOptions, live: Manifest | None = None
+    path: Path | Table, options: TrainOptions, reading: ReadOptions, live: Manifest | None = None
 ) -> Dataset:
     known = expected_of(live) if live else Expected()
     expected = Expected([options.target, *known.names], known.categories)
@@ -41,7 +48,6 @@ class _Builder:
         self._dropped_before = live.dropped if live else []
         self._problems = Problems(source.misfits)
         self._notes: list[str] = []
-        self._missing_words: dict[str, list[str]] = {}
 
     def _note(self, text: str) -> None:
         self._notes.append(text)
@@ -60,21 +66,24 @@ class _Builder:
             decisions = self._decide_as_live(self._kept, columns, asked)
         else:
             decisions = self._decide_afresh(columns, asked)
-        fields = []
+        found = []
+        orders = fields.date_orders(
+            [columns[at] for at in decisions if decisions[at].kind == "date"]
+        )
         for place, decision in decisions.items():
             column = columns[place]
             if decision.kind != "unused":
                 with self._problems.gathered():
-                    fields.append(self._field(column, decision))
+                    found.append(self._field(column, decision, orders))
             elif column.name or column.filled:
                 self._note(f"{column.name or f'column {place + 1}'}: left out ({decision.reason})")
         self._problems.raise_any()
-        if not fields:
+        if not found:
             raise NoskewError(
-                "no column is left to learn from; --numeric or --categorical keeps one"
+                "no column is left to learn from; --numeric, --categorical or --text keeps one"
             )
         by_column = [(columns[place], decision) for place, decision in decisions.items()]
-        return self._dataset(pd.concat(fields, axis=1), target, by_column)
+        return self._dataset(found, target, by_column)
 
     def _asked(self) -> dict[int, Decision]:
         """The decisions that options make, by column."""
@@ -83,6 +92,8 @@ class _Builder:
             "unused": self._options.drop,
             "category": self._options.categorical,
             "number": self._options.numeric,
+            "text": self._options.text,
+            "date": self._options.date,
         }
         for kind, names in names_by_kind.items():
             for name in names:
@@ -105,8 +116,8 @@ class _Builder:
 
     def _columns(self, target_place: int, drops_strays: bool) -> dict[int, Column]:
         """Every column, over the rows that have a target."""
-        source = self._source
         task = self._options.task or (self._kept.task if self._kept else None)
+        source = with_target_unit(self._source, target_place, task, self._kept)
         if self._kept and not any(isinstance(label, str) for label in self._kept.classes):
             task = None  # the live classes are numbers, so a word among them is no new class
         rows = labelled_rows(source, target_place, task, drops_strays, self._note)
@@ -153,39 +164,29 @@ class _Builder:
         with self._problems.gathered():
             if added:
                 raise retraining.refused_change(f"the fields would change: {listing(added)}")
+        dropped = {place_of(name, self._names) for name in live.dropped}
+        gains = [
+            retraining.gain_by_force(columns[place], decision, self._distinct_rows)
+            for place, decision in decisions.items()
+            if place not in dropped and place not in asked
+        ]
+        if any(gains):
+            change = "which changes what clients send"
+            self._note(f"--force would also read {', '.join(filter(None, gains))}, {change}")
         return decisions
 
-    def _field(self, column: Column, decision: Decision) -> pd.Series:
+    def _field(self, column: Column, decision: Decision, orders: set[Order]) -> Field:
         required(column.name, self._names)  # which refuses a name that stands twice
-        live = self._kept.features if self._kept else []
-        live_type = next((each.type for each in live if each.name == column.name), None)
-        if decision.kind == "number" or (live_type and live_type not in TEXTUAL):
-            values = self._numbers(column)
-        else:
-            values = column.categories(live_type is not None or column.has_codes)
-        if values.isna().all():
-            raise NoskewError(f"the column {shown(column.name)} holds no {decision.kind}")
-        details = _describe(values, decision)
-        if values.dtype == object:
-            details.append(column.merges())
-        else:
-            details.append(column.number_note)
-            words = list(dict.fromkeys([*column.placeholders, *column.stray_cells]))
-            if words:
-                details.append(f"missing values include {listing(words, 5)}")
-                self._missing_words[column.name] = sorted(words)
-        self._note(f"{column.name}: {'; '.join(filter(None, details))}")
-        return values
-
-    @staticmethod
-    def _numbers(column: Column) -> pd.Series:
-        if column.is_ambiguous:
-            raise Problem(column.strays())
-        return column.numbers()
+        features = self._kept.features if self._kept else []
+        live = next((each for each in features if each.name == column.name), None)
+        field = fields.read_field(column, decision, live, orders)
+        self._note(f"{column.name}: {'; '.join(filter(None, field.details))}")
+        return field
 
     def _dataset(
-        self, frame: pd.DataFrame, target: Target, decisions: list[tuple[Column, Decision]]
+        self, found: list[Field], target: Target, decisions: list[tuple[Column, Decision]]
     ) -> Dataset:
+        frame = pd.concat([column for field in found for column in field.columns], axis=1)
         hashes = split.row_hashes(frame, target.values)
         is_test = split.is_test_row(hashes)
         if not is_test.any() or len(np.unique(hashes[~is_test])) < FEWEST_ROWS // 2:
@@ -213,22 +214,9 @@ class _Builder:
             dropped=[name for name in dropped if name not in frame],
             groups=hashes,
             notes=self._notes,
-            missing_words=self._missing_words,
+            missing_words={x.name: x.missing_words for x in found if x.missing_words},
+            dates=[column.name for column, each in decisions if each.kind == "date"],
+            texts=[column.name for column, each in decisions if each.kind == "text"],
+            notations={field.name: field.notation for field in found if field.notation},
+            target_unit=target.unit,
         )
-
-
-def _describe(values: pd.Series, decision: Decision) -> list[str | None]:
-    gaps = int(values.isna().sum())
-    if decision.kind == "number":
-        return [
-            f"numbers ({decision.reason})" if decision.reason else "numbers",
-            "skewed, so the network bins it by quantile" if abs(values.skew()) > 2 else None,
-            f"{gaps:,} missing values are filled with the median" if gaps else None,
-        ]
-    counts = values.value_counts()
-    rare = int((counts < RARE).sum())
-    return [
-        f"{len(counts)} categories ({decision.reason})",
-        f"{rare} with under {RARE} rows share an 'other' bucket" if rare else None,
-        f"{gaps:,} missing values are a level of their own" if gaps else None,
-    ]

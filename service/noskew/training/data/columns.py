@@ -2,6 +2,8 @@
 
 import re
 from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -9,11 +11,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from noskew.errors import listing, shown
-from noskew.preprocessing.columns.rules import LARGEST
+from noskew.preprocessing.columns.base import LARGEST
 from noskew.tables import notation
 from noskew.tables.number_format import AMBIGUOUS, NOT_A_NUMBER
+from noskew.tables.table import Cell
 from noskew.training.data.levels import RARE, level_text, missing_texts, usual_spellings
-from noskew.training.data.sources import Source
+from noskew.training.data.sources import Source, SourceColumn
 
 _PADDED = re.compile(r"\s*0\d+\s*")
 _NAMES_A_CODE = re.compile(r"zip|post|plz|code|fips|(?:^|[\s_.-])(?:id|no|nr|cp|cep)\b", re.I)
@@ -25,7 +28,9 @@ class Column:
 
     def __init__(self, source: Source, place: int, rows: NDArray[np.intp]) -> None:
         self._source = column = source.columns[place]
+        self._table, self._rows = source, rows
         self.name = column.name
+        self.units, self.number_format = list(column.units), column.number_format
         self.number_note = column.number_format.note
         self._unit, self._positions = source.unit, source.positions[rows]
         self._cells, self._codes = column.cells, column.codes[rows]
@@ -38,6 +43,33 @@ class Column:
         self._is_number = is_present & ~np.isnan(self._values)
         self._is_empty = is_present & ~self._is_number & ~self._is_stray
         self.filled = int(self._counts[self._is_stray | self._is_number].sum())
+
+    def reread(self, reread: Callable[[SourceColumn], SourceColumn]) -> "Column":
+        """The same rows, with their cells read as numbers in another way."""
+        source = replace(self._table, columns=[replace(reread(self._source), name=self.name)])
+        return Column(source, 0, self._rows)
+
+    @cached_property
+    def cell_counts(self) -> dict[Cell, int]:
+        """The rows of each distinct cell that is no missing value."""
+        filled = np.flatnonzero(self._is_stray | self._is_number).tolist()
+        return {self._cells[at]: int(self._counts[at]) for at in filled}
+
+    def mapped(self, value_of: Callable[[Cell], object], dtype: type) -> pd.Series:
+        """Each row's value. The function is called once for each distinct cell."""
+        present = zip(self._cells, self._counts.tolist(), strict=True)
+        values = [value_of(cell) if count else np.nan for cell, count in present]
+        return pd.Series(np.array(values, dtype)[self._codes], name=self.name, dtype=dtype)
+
+    def has_unit(self, place: int) -> NDArray[np.float64]:
+        """1 for each row in the unit at this place, and 0 for the others."""
+        assert self._source.unit_places is not None
+        is_in_unit: NDArray[np.bool_] = self._source.unit_places[self._codes] == place
+        return is_in_unit.astype(np.float64)
+
+    def where(self, cell: Cell) -> str:
+        """The cell, and the first line that has it."""
+        return self._cell_at(int((self._codes == self._cells.index(cell)).argmax()))
 
     def _cells_where(self, mask: NDArray[np.bool_]) -> list[str]:
         return [str(self._cells[at]).strip() for at in np.flatnonzero(mask)]

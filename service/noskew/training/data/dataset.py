@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from noskew.errors import NoskewError
-from noskew.schema import Label, category_key
+from noskew.schema import Feature, Label, category_key
 from noskew.tables.options import Expected, ReadOptions
 from noskew.training.data import sources
 from noskew.training.data.columns import Column
@@ -33,6 +33,10 @@ class Dataset:
     missing_words: Mapping[str, list[str]] = field(default_factory=dict)  # by field of numbers
     dates: Sequence[str] = ()  # fields of seconds since 1970 on the wall clock
     texts: Sequence[str] = ()  # fields of names or free text
+    # How cells were read, by field of dates or of numbers with units. For each of the latter's
+    # parts, which are its less common units, the frame has a column of 0 and 1.
+    notations: Mapping[str, Feature] = field(default_factory=dict)
+    target_unit: str = ""
 
 
 def shuffled(

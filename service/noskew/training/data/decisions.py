@@ -1,4 +1,4 @@
-"""Decides what one column is: numbers, categories, or nothing to learn from."""
+"""Decides what one column is: numbers, categories, dates, text, or nothing to learn from."""
 
 import re
 from dataclasses import dataclass
@@ -7,25 +7,16 @@ from typing import Literal
 import numpy as np
 
 from noskew.tables.options import command_option
+from noskew.training.data import dates, quantities, texts
 from noskew.training.data.columns import Column
-from noskew.training.data.levels import RARE
 from noskew.training.data.problems import Problem
 
-_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_DATE = re.compile(
-    r"\s*(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](?:\d{4}|\d\d)|\d{4}-\d\d"
-    r"|\d\d?:\d\d(?::\d\d)?"
-    r"|(?:\w+, )?(?:\d\d?[ -]MONTH,?[ -]|MONTH \d\d?,? )\d{2,4})(?:[ T,].*)?".replace(
-        "MONTH", _MONTH
-    ),
-    re.IGNORECASE,
-)
 _IDENTIFIER = re.compile(
     r"(?i:(?:^|[\s_.-])(?:id|uuid|guid|key|no|nr)\.?$|^id[\s_.-]|^unnamed|^(?:#|index|idx)$)"
     r"|[a-z]I[dD]$"
 )
 
-Kind = Literal["number", "category", "unused"]
+Kind = Literal["number", "category", "date", "text", "unused"]
 
 
 @dataclass(frozen=True)
@@ -39,30 +30,30 @@ def decide(column: Column, distinct_rows: int) -> Decision:
         return Decision("unused", "it is empty")
     if not column.name:
         return Decision("unused", "it has no name, like a row number")
-    words = column.words[:200]
-    dates = sum(_DATE.fullmatch(word[:80]) is not None for word in words)
-    if column.word_rows > column.filled / 2 and dates > 0.8 * len(words):
-        return Decision("unused", "it holds dates or times")
     values = column.categories()
     counts = values.value_counts()
     if len(counts) == 1 and column.filled == len(values):
         return Decision("unused", "it is constant")
     unique_share = len(counts) / min(distinct_rows, column.filled)
     is_named_id = bool(_IDENTIFIER.search(column.name)) and column.name.lower() != "no"
+    if not is_named_id and dates.holds_dates(column):
+        return Decision("date") if len(counts) > 1 else Decision("unused", "it has one date")
     if column.is_numeric:
         if _are_identifiers(counts.index.to_numpy(), unique_share, is_named_id):
             return Decision("unused", "it is an identifier or a row number")
         return Decision("number")
     if is_named_id and unique_share > 0.5:
         return Decision("unused", "it is an identifier")
+    if quantities.find_units(column):
+        return Decision("number")
     if column.has_strays and column.is_nearly_numeric:
         others = "--categorical to read it all as categories, or --drop"
         raise stray_problem(column, f"to count such cells as missing values, {others}")
-    if len(counts) > 30 and words and np.mean([len(word.split()) for word in words]) > 5:
-        return Decision("unused", "it is free text")
-    if (len(counts) > 20 and unique_share > 0.5) or counts.max() < RARE:
-        variety = f"{len(counts):,} different values in {column.filled:,} rows"
-        return Decision("unused", f"it has {variety}, like an identifier or free text")
+    variety = f"{len(counts):,} different values in {column.filled:,} rows"
+    if texts.are_identifiers(counts, unique_share):
+        return Decision("unused", f"it has {variety}, like an identifier")
+    if texts.are_texts(counts) and not column.has_padded_codes:
+        return Decision("text", variety)
     reason = "it has codes with leading zeros" if column.has_padded_codes else "it holds text"
     return Decision("category", reason)
 

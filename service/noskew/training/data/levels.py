@@ -9,6 +9,7 @@ from noskew.tables import notation
 from noskew.tables.table import Cell
 
 RARE = 10  # a level with fewer rows shares the "other" bucket
+MOST_LEVELS = 200  # of one column; the less common ones count as rare
 
 _SHORTEST_WORD = 4
 _WHOLE_NUMBER = re.compile(r"(-?(?:0|[1-9]\d*))\.0*")

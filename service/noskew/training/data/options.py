@@ -12,4 +12,6 @@ class TrainOptions:
     drop: list[str] = field(default_factory=list)
     categorical: list[str] = field(default_factory=list)
     numeric: list[str] = field(default_factory=list)
+    text: list[str] = field(default_factory=list)
+    date: list[str] = field(default_factory=list)
     force: bool = False

@@ -1,10 +1,16 @@
 """A retrain keeps the live version's target, task and fields, so that its clients keep working."""
 
 from noskew.artifact.manifest import Manifest
-from noskew.errors import NoskewError, shown
-from noskew.schema import TEXTUAL, Feature, Task, category_key, name_key
+from noskew.errors import NoskewError, listing, shown
+from noskew.preprocessing.columns.types import TYPES
+from noskew.schema import Feature, Task, category_key, name_key
+from noskew.tables.units import unit_key
+from noskew.training.data import quantities
 from noskew.training.data.columns import Column
-from noskew.training.data.decisions import Decision, stray_problem
+from noskew.training.data.decisions import Decision, Kind, decide, stray_problem
+from noskew.training.data.problems import Problem
+
+_KINDS: dict[str, Kind] = {"date": "date", "text": "text"}
 
 
 def refused_change(change: str) -> NoskewError:
@@ -22,18 +28,48 @@ def check_target(live: Manifest, name: str, task: Task | None) -> None:
         raise refused_change(f"the task would change from {live.task} to {task}")
 
 
+def holds_numbers(feature: Feature) -> bool:
+    return TYPES[feature.type].takes_numbers
+
+
+def kept_units(name: str, live_units: list[str], column: Column) -> list[str]:
+    """The live version's units, which bare numbers are taken to be in too."""
+    found = quantities.find_units(column)
+    if live_units and not set(map(unit_key, found)) <= set(map(unit_key, live_units)):
+        change = f"from {listing(live_units)} to {listing(found)}"
+        raise refused_change(f"the unit of {shown(name)} would change {change}")
+    return live_units or found
+
+
+def gain_by_force(column: Column, kept: Decision, distinct_rows: int) -> str | None:
+    """What a fresh decision would make of a column, if that is a date, a text or a unit."""
+    try:
+        fresh = decide(column, distinct_rows)
+    except Problem:
+        return None
+    if fresh.kind == kept.kind:
+        return None
+    if fresh.kind in ("date", "text"):
+        return f"{shown(column.name)} as {'dates' if fresh.kind == 'date' else 'text'}"
+    units = quantities.find_units(column) if fresh.kind == "number" else []
+    return f"{shown(column.name)} as numbers in {listing(units)}" if units else None
+
+
 def decide_as_live(feature: Feature, column: Column | None, asked: Decision | None) -> Decision:
     if column is None or not column.filled:
         raise refused_change(f"the field {shown(feature.name)} is missing from the file")
-    kept = Decision(
-        "number" if feature.categories is None else "category", "as in the live version"
-    )
+    plain_kind: Kind = "number" if feature.categories is None else "category"
+    kept = Decision(_KINDS.get(feature.type, plain_kind), "as in the live version")
     if asked and asked.kind != kept.kind:
         # Among categories that are numbers, --numeric can only mean that words are missing values.
-        if asked.kind != "number" or feature.type in TEXTUAL or not column.has_strays:
+        if asked.kind != "number" or not holds_numbers(feature) or not column.has_strays:
             raise refused_change(f"the field {shown(feature.name)} would change")
         return kept
-    if feature.type not in TEXTUAL and not (asked and asked.kind == "number"):
+    if (
+        holds_numbers(feature)
+        and not (feature.units and column.word_rows > column.filled / 2)
+        and not (asked and asked.kind == "number")
+    ):
         known = set(map(category_key, feature.missing_words))
         if not known.issuperset(map(category_key, column.stray_cells)):
             purpose = "to count such cells as missing values: the live version takes numbers there"

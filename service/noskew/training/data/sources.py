@@ -30,6 +30,9 @@ class SourceColumn:
     number_format: NumberFormat
     numbers: NDArray[np.float64]  # of each distinct cell; NaN if it is missing or refused
     refusals: dict[Cell, str]  # why a cell is no number
+    # Once its units are read: their names, the commonest first, and each distinct cell's place.
+    units: Sequence[str] = ()
+    unit_places: NDArray[np.intp] | None = None
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,9 @@ class Source:
         return [column.name for column in self.columns]
 
 
-def read(path: Path, expected: Expected, options: ReadOptions) -> Source:
+def read(path: Path | Table, expected: Expected, options: ReadOptions) -> Source:
+    if isinstance(path, Table):
+        return _load(path)
     try:
         with ExitStack() as stack:
             source = _load(open_table(path, expected, options, stack))

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -11,15 +11,17 @@ from numpy.typing import NDArray
 from noskew.artifact.manifest import Manifest
 from noskew.errors import NoskewError, listing, shown
 from noskew.schema import Label, Task
+from noskew.training.data import quantities
 from noskew.training.data.columns import Column
 from noskew.training.data.dataset import in_order
 from noskew.training.data.decisions import stray_problem
 from noskew.training.data.levels import level_text, missing_texts
-from noskew.training.data.retraining import refused_change
+from noskew.training.data.retraining import kept_units, refused_change
 from noskew.training.data.sources import Source
 
 FEWEST_ROWS = 30
 MOST_CLASSES = 100
+_FEW_LABELS = 12  # so few, such as 3G, 4G and 5G, are classes and not amounts
 
 Note = Callable[[str], None]
 
@@ -28,6 +30,24 @@ Note = Callable[[str], None]
 class Target:
     values: pd.Series
     classes: list[Label]  # none for a regression
+    unit: str = ""
+
+
+def with_target_unit(
+    source: Source, place: int, task: Task | None, live: Manifest | None
+) -> Source:
+    """The source with the target's unit read. Cells in a second unit are then strays."""
+    column = Column(source, place, np.arange(len(source.positions)))
+    has_few_labels = column.word_rows > column.filled / 2 and len(column.cell_counts) <= _FEW_LABELS
+    if task == "classification" or (has_few_labels and not task):
+        return source
+    live_units = [live.target_unit] if live and live.target_unit else []
+    units = kept_units(column.name, live_units, column)
+    if not units:
+        return source
+    columns = list(source.columns)
+    columns[place] = quantities.read_units(columns[place], units[:1])
+    return replace(source, columns=columns)
 
 
 def labelled_rows(
@@ -94,9 +114,11 @@ def read_target(column: Column, asked: Task | None, live: Manifest | None, note:
         raise NoskewError(f"the target {name} has {count:,} different values: too many for classes")
 
     details = [column.number_note if holds_numbers else column.merges()]
+    if holds_numbers and any(column.units):
+        details.insert(0, f"in {shown(column.units[0])}")
     note("; ".join([f"{column.name}: the target, for {task} ({reason})", *filter(None, details)]))
     if task == "regression":
-        return Target(values, [])
+        return Target(values, [], column.units[0] if column.units else "")
     scarce = in_order(values[values.map(values.value_counts()) < 5])
     if scarce:
         note(f"warning: these classes have under 5 rows, and may be typos: {listing(scarce)}")

@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 from noskew.artifact.manifest import Manifest
 from noskew.errors import NoskewError, listing, shown
 from noskew.predictor.table_input import expected_of
-from noskew.preprocessing.columns.cells import Cells
+from noskew.preprocessing.columns.category import CategoryType
+from noskew.preprocessing.columns.types import column_type
 from noskew.progress import say
-from noskew.schema import TEXTUAL, Feature, name_key
+from noskew.schema import Feature, name_key
 from noskew.tables.options import Expected, ReadOptions
 from noskew.training.data import sources
 from noskew.training.data.columns import Column
@@ -99,10 +100,11 @@ def _labelled_rows(source: Source, place: int, manifest: Manifest) -> NDArray[np
 
 def _field(source: Source, place: int, rows: NDArray[np.intp], feature: Feature) -> pd.Series:
     """Numbers, or categories in the encoder's own spelling."""
-    if feature.type not in TEXTUAL:
+    field = column_type(feature)
+    if field.takes_numbers:
         return only_numbers(Column(source, place, rows))
     column = source.columns[place]
-    positions, _ = Cells(feature).read(column.cells)
+    positions = field.read(column.cells)[0]
     known: dict[float, object] = dict(enumerate(feature.categories or []))
     levels = [
         np.nan if np.isnan(position) else known.get(position, level_text(cell))
@@ -112,7 +114,7 @@ def _field(source: Source, place: int, rows: NDArray[np.intp], feature: Feature)
 
 
 def _class_positions(labels: Sequence[object], manifest: Manifest) -> NDArray[np.float64]:
-    return Cells(Feature("", "string", categories=list(manifest.classes))).read(labels)[0]
+    return CategoryType(Feature("", "string", categories=list(manifest.classes))).read(labels)[0]
 
 
 def _truth(labels: list[object], manifest: Manifest) -> Numbers:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from noskew.preprocessing.columns import date_encoding, text_encoding
 from noskew.preprocessing.columns.date_encoding import DateEncoding
+from noskew.preprocessing.columns.parts import part_name
 from noskew.preprocessing.columns.text_encoding import TextEncoder, TextEncoding
 from noskew.training.data.dataset import Dataset
 from noskew.training.evaluation import Numbers
@@ -76,7 +77,7 @@ def fit_encodings(dataset: Dataset, seed: int) -> EncodedFields:
 
 
 def column_names(field: str, encoding: Encoding) -> list[str]:
-    return [f"{field}[{name}]" for name in encoding.names]
+    return [part_name(field, name) for name in encoding.names]
 
 
 def expand(frame: pd.DataFrame, encodings: Mapping[str, Encoding]) -> pd.DataFrame:

@@ -11,6 +11,7 @@ from noskew.progress import say
 from noskew.schema import Label
 from noskew.training import evaluation, parity
 from noskew.training.data.dataset import Dataset
+from noskew.training.table.manifest_fields import as_sent
 
 _WORST_RATIO = 1.2  # of the new error to the live version's
 
@@ -18,7 +19,7 @@ _WORST_RATIO = 1.2  # of the new error to the live version's
 def compare_with_live(live: Predictor, dataset: Dataset, answers: Answers, measure: str) -> None:
     """Compare on the test rows that the live version can answer. `answers` are the new model's."""
     try:
-        live_answers = parity.serve(live, dataset.frame.iloc[dataset.test])
+        live_answers = parity.serve(live, as_sent(dataset, dataset.test))
     except InvalidInput:
         return
     rows = np.delete(np.arange(len(dataset.test)), list(live_answers.refused()))

@@ -16,10 +16,8 @@ from noskew.progress import say
 from noskew.schema import Feature, Input, Label
 from noskew.training import statistics
 from noskew.training.data.dataset import Dataset, in_order
-from noskew.training.data.levels import RARE
+from noskew.training.data.levels import MOST_LEVELS, RARE
 from noskew.training.translate import MISSING_LEVEL, translate
-
-_MOST_LEVELS = 200  # of one column; the less common ones count as rare
 
 
 def fit_scaler(
@@ -94,7 +92,7 @@ def _one_hot_encoder(column: pd.Series, training_rows: pd.Series) -> tuple[Any, 
     """An encoder with one output per common level, and the rare levels, which get all zeros."""
     counts = training_rows.value_counts()
     levels = in_order(column)
-    by_count = sorted(levels, key=lambda level: -counts.get(level, 0))[:_MOST_LEVELS]
+    by_count = sorted(levels, key=lambda level: -counts.get(level, 0))[:MOST_LEVELS]
     common = {level for level in by_count if counts.get(level, 0) >= RARE} or set(by_count[:1])
     categories = [level for level in levels if level in common]
     rare = [level for level in levels if level not in common]

@@ -21,11 +21,12 @@ from noskew.training.job import Job
 from noskew.training.keras_utils import run_keras
 from noskew.training.relevance import unexplained_variance
 from noskew.training.table.blend import fit_blend
-from noskew.training.table.field_encodings import fit_encodings
+from noskew.training.table.field_encodings import expand, fit_encodings
 from noskew.training.table.folds import FOLDS, Fit, FoldTrainer, assign_folds
 from noskew.training.table.hyperparameters import SingleNetwork
 from noskew.training.table.intervals import Spread, fit_interval
 from noskew.training.table.live_comparison import compare_with_live
+from noskew.training.table.manifest_fields import as_sent, gather_fields
 from noskew.training.table.scaler import fit_scaler
 from noskew.training.table.single_network import fit_single_network
 
@@ -83,9 +84,11 @@ def train_table(
     for note in fit.notes:
         say(note)
 
+    features, inputs = gather_fields(dataset, fields.encodings, features, inputs)
     manifest = Manifest(
         task="classification" if class_count else "regression",
         target=dataset.target,
+        target_unit=dataset.target_unit,
         features=features,
         inputs=inputs,
         classes=list(dataset.classes),
@@ -98,7 +101,8 @@ def train_table(
     model = keras.Model(trainer.keras_input, fit.output)
     served = keras.Model(trainer.keras_input, [fit.output, spread(fit.output)]) if spread else None
     draft = Draft(job.name, manifest, model, scaler, served_model=served)
-    answers = draft.check_parity(test_rows, float(truth.std()))
+    sent = as_sent(dataset, dataset.test)
+    answers = draft.check_parity(sent, float(truth.std()), expand(test_rows, fields.encodings))
     if not network:  # the published model has learned from these rows, so its answers flatter it
         answers = _held_out_answers(answers, trainer, fit, interval, spread)
     measure = "error rate" if class_count else "MAE"

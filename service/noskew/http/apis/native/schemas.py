@@ -114,9 +114,9 @@ class Failure(BaseModel):
 
 def describe_model(predictor: Predictor) -> dict[str, Any]:
     name, manifest = predictor.name, predictor.manifest
-    record, example = describing.record_schema(manifest), describing.example_record(manifest)
+    record, example = describing.record_schema(predictor), describing.example_record(manifest)
     content = json_content(
-        {"anyOf": [record, describing.records_schema(manifest)]}, example=example
+        {"anyOf": [record, describing.records_schema(predictor)]}, example=example
     )
     if manifest.image:
         content["image/*"] = {"schema": {"type": "string", "format": "binary"}}

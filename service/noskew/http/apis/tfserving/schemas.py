@@ -8,7 +8,7 @@ from noskew.http.apis import describing
 from noskew.predictor.predictor import Predictor
 
 SIGNATURE = "serving_default"
-_DTYPES = {"string": "DT_STRING", "integer": "DT_INT64", "boolean": "DT_BOOL"}
+_DTYPES = {"number": "DT_FLOAT", "string": "DT_STRING", "integer": "DT_INT64", "boolean": "DT_BOOL"}
 
 
 class Predictions(BaseModel):
@@ -73,8 +73,8 @@ def signatures(predictor: Predictor) -> Signatures:
     manifest = predictor.manifest
     row_shape = manifest.image.shape if manifest.image else []
     inputs = {
-        feature.name: _tensor_info(feature.name, _DTYPES.get(feature.type, "DT_FLOAT"), row_shape)
-        for feature in manifest.features
+        field.name: _tensor_info(field.name, _DTYPES[field.scalar], row_shape)
+        for field in predictor.reader.types
     }
     output = "probabilities" if manifest.classes else "prediction"
     signature = {
@@ -93,7 +93,7 @@ def signatures(predictor: Predictor) -> Signatures:
 
 def describe_model(predictor: Predictor) -> dict[str, Any]:
     name, manifest = predictor.name, predictor.manifest
-    body = describing.object_of({"instances": describing.records_schema(manifest)})
+    body = describing.object_of({"instances": describing.records_schema(predictor)})
     content = describing.json_content(
         body, example={"instances": [describing.example_record(manifest)]}
     )

@@ -9,7 +9,7 @@ from noskew.http.apis import describing
 from noskew.http.apis.v2.outputs import output_tensors
 from noskew.predictor.predictor import Predictor
 
-_DATATYPES = {"string": "BYTES", "integer": "INT64", "boolean": "BOOL"}
+_DATATYPES = {"number": "FP64", "string": "BYTES", "integer": "INT64", "boolean": "BOOL"}
 
 
 class TensorMetadata(BaseModel):
@@ -97,10 +97,7 @@ def _inputs(predictor: Predictor) -> list[TensorMetadata]:
         return [_tensor("pixels", "FP32", manifest.image.shape)]
     if predictor.reader.takes_numbers((manifest.width,)):
         return [_tensor("features", "FP32", [manifest.width])]
-    return [
-        _tensor(feature.name, _DATATYPES.get(feature.type, "FP64"), [1])
-        for feature in manifest.features
-    ]
+    return [_tensor(field.name, _DATATYPES[field.scalar], [1]) for field in predictor.reader.types]
 
 
 def metadata(predictor: Predictor) -> ModelMetadata:

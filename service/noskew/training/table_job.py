@@ -1,0 +1,74 @@
+"""`noskew train` and `noskew.train`: from a user's table to a published version."""
+
+import os
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+from noskew import registry
+from noskew.artifact import store
+from noskew.errors import NoskewError, listing, shown
+from noskew.progress import say
+from noskew.tables.frame import FrameTable
+from noskew.tables.notation import MARKS
+from noskew.tables.options import ReadOptions, column_list
+from noskew.tables.table import Table
+from noskew.training.data.builder import read_dataset
+from noskew.training.data.options import TrainOptions
+from noskew.training.job import Job, file_sha256
+
+_READING = ("encoding", "decimal", "columns")
+_CHOICES = {"task": ("regression", "classification"), "decimal": MARKS}
+
+
+def train_on(
+    table: Path | Table,
+    name: str,
+    root: Path,
+    seed: int,
+    options: TrainOptions,
+    reading: ReadOptions,
+) -> int:
+    store.check_name(name)
+    if isinstance(table, Path):
+        description = f"Trained on {table.name.encode(errors='replace').decode()}."
+        job = Job(name, root, seed, file_sha256(table), description)
+    else:
+        job = Job(name, root, seed, description="Trained on a data frame.")
+    live = registry.live_version(root, name)
+    data = read_dataset(table, options, reading, live.manifest if live else None)
+    # This comes last, since TensorFlow takes seconds to import.
+    from noskew.training.table.trainer import train_table
+
+    return train_table(job, data, live=None if options.force else live)
+
+
+def train_from_python(data: Any, target: str, name: str, root: Path, given: dict[str, Any]) -> int:
+    defaults = TrainOptions(str(target))
+    known = [*(each.name for each in fields(defaults)), "seed", *_READING]
+    given = {option: value for option, value in given.items() if value is not None}
+    for option, value in given.items():
+        if option not in known:
+            raise NoskewError(f"there is no option {shown(option)}; there are {listing(known)}")
+        if value not in _CHOICES.get(option, [value]):
+            raise NoskewError(f"{option} must be one of {listing(_CHOICES[option])}")
+        if isinstance(getattr(defaults, option, None), list):
+            given[option] = [value] if isinstance(value, str) else list(map(str, value))
+    if isinstance(given.get("columns"), str):
+        given["columns"] = column_list(given["columns"])
+    seed = given.pop("seed", 0)
+    reading = ReadOptions(**{option: given.pop(option, None) for option in _READING})
+    options = TrainOptions(str(target), **given)
+    return train_on(_table(data, reading), name, root, seed, options, reading)
+
+
+def _table(data: Any, reading: ReadOptions) -> Path | Table:
+    if isinstance(data, str | os.PathLike):
+        return Path(data).expanduser()
+    if not hasattr(data, "columns"):
+        kind = type(data).__name__
+        raise NoskewError(f"expected a pandas or polars frame, or a file's path, not a {kind}")
+    index = getattr(data, "index", None)
+    if index is not None and (any(index.names) or index.dtype.kind == "M"):
+        say("the frame's index is left out: reset_index() makes it a column")
+    return FrameTable(data, reading)
