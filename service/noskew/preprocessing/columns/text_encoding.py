@@ -118,6 +118,7 @@ class TextEncoder:
         stored = np.frombuffer(encoding.table, STORED_FLOAT).reshape(-1, 1 + self._vector_size)
         # Times the weight, a row holds the weight's square and the weighted vector.
         self._table = stored.astype(np.float32) * stored[:, :1]
+        self._of_known_tokens: dict[str, tuple[list[int], int]] = {}
 
     def encode(self, texts: Iterable[object]) -> Values:
         """[rows, width]. Anything but a string is a missing text, which counts as an empty one."""
@@ -132,14 +133,26 @@ class TextEncoder:
         return encoded.take(positions, axis=0)
 
     def _encode_one(self, words: list[str], out: Values) -> None:
-        terms = [term for token in tokens_of(words) for term in terms_of(token)]
-        known = [row for row in map(self._rows.get, terms) if row is not None]
+        known: list[int] = []
+        term_count = 0
+        for token in tokens_of(words):
+            rows, count = self._of_known_tokens.get(token) or self._look_up(token)
+            known += rows
+            term_count += count
         if known:
             total = self._table.take(known, axis=0).sum(axis=0)
             out[: self._vector_size] = total[1:] / math.sqrt(total[0])
-        rest = [math.log1p(sum(map(len, words))), len(known) / max(1, len(terms))]
+        rest = [math.log1p(sum(map(len, words))), len(known) / max(1, term_count)]
         numbers = numbers_in(words) if self._slots else {}
         for slot in self._slots:
             number = numbers.get(slot.name)
             rest.append(slot.absent if number is None else min(max(number, slot.low), slot.high))
         out[self._vector_size :] = rest
+
+    def _look_up(self, token: str) -> tuple[list[int], int]:
+        """The table's rows for a token's terms, and how many terms it has, known or not."""
+        terms = terms_of(token)
+        found = [row for row in map(self._rows.get, terms) if row is not None], len(terms)
+        if token in self._rows:  # so requests cannot make this grow past the stored terms
+            self._of_known_tokens[token] = found
+        return found

@@ -60,8 +60,8 @@ def fit_blend(trainer: FoldTrainer, roles: InputRoles) -> Fit:
         first = _blended([each.without_test_rows for each in taught_by], shares, scale)
         second = _blended([each.with_all_rows for each in taught_by], shares, scale)
         student_outputs = [
-            student.learn(first, inputs[: trainer.train_count]),
-            student.learn(second, inputs),
+            student.learn(first, inputs[: trainer.train_count], targets[: trainer.train_count]),
+            student.learn(second, inputs, targets),
         ]
     scored, published = (
         _weighted_sum(outputs, [weights[0], student_weight], trainer)

@@ -18,10 +18,9 @@ from noskew.training.table.target_scale import TargetScale
 Encoding = DateEncoding | TextEncoding
 
 _TOPICS = 16
-_FOLDS = 10
 _MOST_TERMS = 40_000  # of one field
 _STORED_VALUES = 1_500_000  # of all text fields together, at two bytes each
-_MOST_MEAN_SCORES = 8  # with more classes, a second score for each makes a field too wide
+_FEW_CLASSES = 8  # more get one score each in place of two, and 5 folds in place of 10
 _MOST_LEVELS = 50  # of a category in the text's regression
 
 
@@ -104,8 +103,8 @@ def _fit_texts(
     """Each text field's encoding, and the rows' held-out scores, which are its first numbers."""
     random = np.random.default_rng(seed)
     targets = _targets(dataset)
-    fit_of_row, fits = _fits(dataset, random)
-    with_means = targets.shape[1] <= _MOST_MEAN_SCORES
+    with_means = targets.shape[1] <= _FEW_CLASSES
+    fit_of_row, fits = _fits(dataset, 10 if with_means else 5, random)
     vector_size = targets.shape[1] * (1 + with_means) + _TOPICS
     most_terms = min(_MOST_TERMS, _STORED_VALUES // (vector_size * len(dataset.texts)))
     words = [
@@ -135,7 +134,9 @@ def _fit_texts(
     return fitted
 
 
-def _fits(dataset: Dataset, random: np.random.Generator) -> tuple[Numbers, Numbers]:
+def _fits(
+    dataset: Dataset, fold_count: int, random: np.random.Generator
+) -> tuple[Numbers, Numbers]:
     """The fit that scores each row, and the rows that each fit learns from.
 
     There is one for each fold of the training rows, then one on all of them, which scores the test
@@ -144,9 +145,9 @@ def _fits(dataset: Dataset, random: np.random.Generator) -> tuple[Numbers, Numbe
     row_count = len(dataset.frame)
     groups = np.arange(row_count) if dataset.groups is None else dataset.groups
     distinct, group_of_row = np.unique(groups[dataset.train], return_inverse=True)
-    fit_of_row = np.full(row_count, _FOLDS)
-    fit_of_row[dataset.train] = (random.permutation(len(distinct)) % _FOLDS)[group_of_row]
-    fits = (fit_of_row != np.arange(_FOLDS + 1)[:, None]) & (fit_of_row != _FOLDS)
+    fit_of_row = np.full(row_count, fold_count)
+    fit_of_row[dataset.train] = (random.permutation(len(distinct)) % fold_count)[group_of_row]
+    fits = (fit_of_row != np.arange(fold_count + 1)[:, None]) & (fit_of_row != fold_count)
     return fit_of_row, np.vstack([fits, np.ones(row_count, bool)])
 
 

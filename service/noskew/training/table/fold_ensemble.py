@@ -71,8 +71,8 @@ def train(
         training_loss = float(losses[trained_on].mean())
         held_out_loss = float(losses[~trained_on].mean())
         history.append(((number + 1) * loop.steps_per_round, training_loss, held_out_loss))
-        _, _, best_loss = history[best_round]
-        if held_out_loss <= best_loss:
+        lowest_loss = min(held_out for _, _, held_out in history)
+        if held_out_loss <= lowest_loss * (1 + hyperparameters.stopping_tolerance):
             best_weights = tf.nest.map_structure(tf.identity, loop.averaged)
             best_round = number
         advance(1 / ROUNDS)

@@ -52,7 +52,7 @@ class FoldTrainer:
     """Trains ensembles on one table's folds, each with the next seed.
 
     `inputs` are scaled and shuffled, and the first `numeric_count` of them are numbers.
-    `class_count` is 0 for a regression. Any rows past `train_count` are test rows, in the last fold.
+    `class_count` is 0 for a regression. Rows past `train_count` are test rows, in the last fold.
     """
 
     def __init__(

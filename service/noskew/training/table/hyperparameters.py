@@ -18,6 +18,7 @@ class Hyperparameters:
     embedding_l1: float = 0.0  # L1 penalty on the embeddings, which leaves a few sharp steps
     embedding_size: int = 0  # per binned input; only the blend bins its inputs
     activation: str = "relu"
+    stopping_tolerance: float = 0.0  # the last step within this share of the lowest loss is kept
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """The small network that is served. It learns to answer as a blend of larger models does."""
 
 import numpy as np
+import pandas as pd
 from keras import layers
 from scipy.special import softmax
 
@@ -20,8 +21,9 @@ from noskew.training.table.training_loop import ROUNDS, Examples, TrainingLoop
 _HIDDEN_UNITS = (128, 96)
 _EMBEDDING_SIZE = 4
 _BATCH_SIZE = 256
-_ROWS_PER_REAL_ROW = 30
-_MOST_ROWS = 100_000  # unless the table has more
+_ROWS_PER_REAL_ROW = 20
+_MOST_ROWS = 60_000  # unless the table has more
+_MOST_COPIES = 0.25  # the largest share of examples that are real rows with their own targets
 _PROGRESS_SHARE = 0.2  # of a training run, for each call of `learn`
 
 
@@ -44,7 +46,7 @@ class Student:
         self._row_count = max(min(_ROWS_PER_REAL_ROW * real_count, _MOST_ROWS), real_count)
         self._settings = Hyperparameters(
             _HIDDEN_UNITS,
-            steps=int(np.clip(35 * real_count**0.5, 600, 8000)),
+            steps=int(np.clip(30 * real_count**0.5, 400, 8000)),
             batch_size=_BATCH_SIZE,
             learning_rate=0.006,
             weight_decay=0.02,
@@ -55,12 +57,17 @@ class Student:
         loss = losses.cross_entropy if trainer.class_count else losses.pseudo_huber(0.03)
         self._loop = TrainingLoop(networks, self._settings, loss, self._random)
 
-    def learn(self, teacher: Predict, real_rows: Tensor) -> KerasTensor:
+    def learn(self, teacher: Predict, real_rows: Tensor, real_targets: Numbers) -> KerasTensor:
         """Train further, on rows like these. Returns the network's logits, or its prediction."""
         rows = mixed_rows(real_rows, self._fields, self._row_count, self._random)
         targets = teacher(rows)
         if self._trainer.class_count:
             targets = softmax(targets, axis=1)
+        # A table that repeats rows will be asked about them again, so as many examples are real.
+        is_repeat = pd.DataFrame(np.hstack([real_rows, real_targets])).duplicated()
+        copy_count = int(min(is_repeat.mean(), _MOST_COPIES) * len(rows))
+        copies = self._random.integers(len(real_rows), size=copy_count)
+        rows[:copy_count], targets[:copy_count] = real_rows[copies], real_targets[copies]
         examples = Examples(rows, targets.astype(np.float32), np.ones((1, len(rows)), np.bool_))
         for _ in self._loop.run(examples):
             self._trainer.advance(_PROGRESS_SHARE / ROUNDS)

@@ -23,7 +23,7 @@ from noskew.training.table.hyperparameters import Hyperparameters
 # Trees are fitted on tables of up to this many inputs times rows. On larger ones they take longer
 # than the networks, and add little to them.
 _FOREST_VALUES = 500_000
-_BOOSTING_VALUES = 4_000_000
+_BOOSTING_VALUES = 2_000_000
 _MOST_BOOSTED_CLASSES = 6  # boosting grows a tree for each
 _PROBABILITY_FLOOR = 0.01  # a forest's probability of 0 would be a logit of minus infinity
 
@@ -57,6 +57,7 @@ def fit_networks(
         gate_l1=0.2 * penalty,
         embedding_l1=0.02 * penalty,
         embedding_size=2,
+        stopping_tolerance=0.01,
     )
     loss = losses.cross_entropy if trainer.class_count else losses.pseudo_huber(0.03)
     ensemble = trainer.train(trainer.examples(inputs, targets), hyperparameters, loss, 0.4, bins)
