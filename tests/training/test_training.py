@@ -101,7 +101,7 @@ def test_the_stored_statistics_are_those_of_the_training_rows_alone(tmp_path):
 
 
 def test_the_blend_beats_the_baselines(models):
-    """On new rows, although the baselines also get the rows that the blend kept for testing."""
+    """On new rows, after all have learned from the whole file."""
     model = noskew.load("homes", models)
     fields = [feature["name"] for feature in model.card["features"]]
     known, fresh = homes(), homes(4000, seed=9)

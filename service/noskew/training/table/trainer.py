@@ -159,7 +159,7 @@ def _held_out_answers(
     reach = np.full_like(outputs, interval.radius)
     if spread:
         reach *= run_keras(keras.Model(trainer.keras_input, spread(fit.scored_output)), test_inputs)
-    lower = (outputs - reach).clip(interval.floor, None)
+    lower = np.maximum(outputs - reach, -np.inf if interval.floor is None else interval.floor)
     return replace(served, outputs=outputs, intervals=np.hstack([lower, outputs + reach]))
 
 
