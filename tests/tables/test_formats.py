@@ -1,10 +1,12 @@
 """Workbooks, Parquet, JSON and archives."""
 
+import bz2
 import datetime
 import gzip
 import io
 import tempfile
 import zipfile
+from contextlib import ExitStack
 
 import openpyxl
 import pandas as pd
@@ -13,6 +15,8 @@ import pytest
 from pyarrow import parquet
 
 from noskew.errors import InvalidInput, TooLarge
+from noskew.tables.options import Expected, ReadOptions
+from noskew.tables.reader import open_table
 
 FRAME = pd.DataFrame({"town": ["Paris", "Köln", "Oslo"], "price": [1.5, 20.25, 3.0]})
 ROWS = FRAME.values.tolist()
@@ -123,7 +127,40 @@ def repeated_in_parquet():
     return as_parquet(price=pa.DictionaryArray.from_arrays([0] * 100_000, ["x" * 100_000]))
 
 
+def delta_parquet(texts):
+    options = {"use_dictionary": False, "column_encoding": "DELTA_BYTE_ARRAY"}
+    parquet.write_table(pa.table({"price": texts}), file := io.BytesIO(), **options)
+    return file.getvalue()
+
+
+def understated_parquet():
+    """Its page inflates to 3 MB, though its footer says 1 byte."""
+    frame = pd.DataFrame({"price": [1], "note": ["x" * 3_000_000]})
+    content = frame.to_parquet(compression="zstd", write_statistics=False)
+    size = parquet.read_metadata(io.BytesIO(content)).row_group(0).column(1).total_uncompressed_size
+    stated = bytes(
+        (2 * size >> shift) & 127 | (128 if shift < 21 else 0) for shift in (0, 7, 14, 21)
+    )
+    assert content.count(stated) == 1
+    return content.replace(stated, b"\x82\x80\x80\x00")
+
+
+def test_a_parquet_footer_is_not_trusted_for_the_size():
+    options = ReadOptions(max_bytes=LIMIT)
+    with pytest.raises(TooLarge):  # on opening, and so before the page is inflated
+        open_table(io.BytesIO(understated_parquet()), Expected(), options, ExitStack())
+
+
+def test_delta_encoded_parquet_is_read_under_a_limit_too(read):
+    assert read(delta_parquet(["Paris", "Parma"]), max_bytes=LIMIT).rows == [["Paris"], ["Parma"]]
+
+
+def test_bzip2_is_read_at_any_level(read):
+    assert read(bz2.compress(b"price\n7\n", 1)).rows == [["7"]]
+
+
 BOMBS = {
+    "Parquet of one long text, as deltas": lambda: delta_parquet(["x" * 20_000] * 100),
     "gzip": lambda: gzip.compress(b"1\n" * LIMIT),
     "zip": lambda: zipped({"a.csv": "1\n" * LIMIT}),
     "gzip in zip": lambda: zipped({"a.csv.gz": gzip.compress(b"1\n" * LIMIT)}),

@@ -25,6 +25,11 @@ LAYOUTS = {
     "a repeated header": (HEADER + BODY.replace("80.7", "\ufeff" + HEADER + "80.7"), "line 3"),
     "a footer": (HEADER + BODY + "\nSource: Smith, 2020\nPrices are rounded\n", "from line 6"),
     "a footer from Excel": (HEADER + BODY + "Source: own survey,,\n,,\n", "from line 5"),
+    "units in Russian": (HEADER + "кв.м,шт,руб\n" + BODY, "units"),
+    "units in thousands": (HEADER + "-,-,1000 EUR\n" + BODY, "units"),
+    "a Chinese footer": (HEADER + BODY + "数据来源：国家统计局,,\n", "from line 5"),
+    "a footer in two cells": (HEADER + BODY + "Source:,own survey,\n", "from line 5"),
+    "a copyright": (HEADER + BODY + "Copyright 2020 Acme,,\n3 rows\nEND\n", "from line 5"),
     "a code fence": ("```csv\n" + HEADER + BODY + "```\n", "footer"),
     "a separator after each row": (HEADER + BODY.replace("\n", ",\n"), "end in a separator"),
     "a rule": (HEADER + "----,-----,-----\n" + BODY + "\n(3 rows affected)\n", "rule"),
@@ -41,7 +46,8 @@ def test_a_layout_gives_the_clean_rows_and_says_what_it_left_out(read, layout):
 
 
 @pytest.mark.parametrize(
-    "row", ["many,few,some", "Main Street number four,,", "-,-,-", "area,5,price", ",,7"]
+    "row",
+    ["many,few,some", "Main Street number four,,", "-,-,-", "area,5,price", ",,7", "74 m2,,"],
 )
 def test_a_bad_row_is_never_taken_for_units_or_a_footer(read, row):
     assert read(HEADER + row + "\n" + BODY + row + "\n").lines == [2, 3, 4, 5, 6]
@@ -56,6 +62,15 @@ def test_a_shifted_row_is_refused_even_if_its_last_cell_is_empty(read):
     assert read("km,price,note\n78,945,73,\n").misfits == [2]
     assert read("km price\n78 945 73\n").misfits == [2]
     assert read("km,price\n78,945,73\n50,000,73\n").misfits == [2, 3]  # and are no row names
+
+
+@pytest.mark.parametrize("number", ["78,945", "$1,250.50", "14,5"])
+def test_a_shift_in_every_row_is_not_taken_for_a_last_separator(read, number):
+    rows = f"{number},73,\n" * 30
+    with pytest.raises(InvalidInput, match=r"may be one number.*end the header"):
+        read("km,price,note\n" + rows)
+    assert read("km,price,note,\n" + rows).numbers["note"] == [73] * 30
+    assert read("km,age,price\n" + rows).numbers["price"] == [73] * 30
 
 
 @pytest.mark.parametrize(

@@ -56,6 +56,14 @@ def test_the_other_columns_settle_it_unless_the_range_disagrees(read):
     assert "ambiguous" in read(text, ranges={"price": (50_000, 150_000)}).doubts
 
 
+@pytest.mark.parametrize("cells", [["12.05.2020", "3.11.21"], ["05.2019", "11.2020"], ["1.", "2."]])
+def test_dates_and_ranks_say_nothing_about_the_decimal_mark(read, cells):
+    columns = {"price": ["120.500"] * 20, "since": cells * 10}
+    assert "'120.500' in column 'price' is ambiguous" in read(table(";", **columns)).doubts
+    found = read(table(";", **columns, area=["14,5"] * 20))
+    assert set(found.numbers["price"]) == {120500}
+
+
 def test_evidence_counts_wherever_it_stands(read):
     text = table("\t", price=["78.945"] * 3020, area=["14"] * 3000 + ["14,5"] * 20)
     assert set(read(text).numbers["price"]) == {78945}

@@ -18,9 +18,10 @@ from noskew.tables.options import too_large, unreadable
 ZIP = b"PK\x03\x04"
 _STREAMS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\x1f\x8b": gzip.open,
-    b"BZh91AY&SY": bz2.open,
+    **{b"BZh%d1AY&SY" % level: bz2.open for level in range(1, 10)},
     b"\xfd7zXZ\0": lzma.open,
 }
+SIGNATURES = (ZIP, *_STREAMS)
 _WORKBOOK_PARTS = {"[Content_Types].xml", "xl/workbook.xml", "content.xml"}
 _TABLE_SUFFIXES = {".csv", ".tsv", ".data", ".xlsx", ".xls", ".parquet", ".jsonl", ".ndjson", ".gz"}
 _DAMAGE = (

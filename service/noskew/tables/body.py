@@ -12,7 +12,12 @@ from noskew.tables.table import Block, Table, check_cell_count
 
 _LONGEST_FOOTER = 100  # rows
 _CELLS_AT_ONCE = 1 << 20
-_REMARK = re.compile(r"[#*(\[©`\x1a]|--|==|//|[^:]{1,40}:(?:\s|$)")
+_REMARK = re.compile(
+    r"[#*(\[©※`\x1a]|--|==|__|//|[^:]{1,40}(?::\s|:$|：)"
+    r"|(?:copyright|end of|(?:generated|exported|printed) (?:on|at|by)|[0-9]+ (?:rows|records))\b"
+    r"|(?:end|eof)$",
+    re.IGNORECASE,
+)
 _SENTENCE = re.compile(r"(?:\S+\s+){3}\S")
 
 
@@ -97,6 +102,9 @@ class Body:
         if self._width < 2 or not isinstance(first, str) or not first.strip():
             return False
         count = filled(row)
+        is_label = first.endswith(":") and count == 2 < self._width  # Source:,own survey
+        if is_label and not notation.is_number(row[1]):
+            return True
         if count > 1 and len(row) == self._width and count > self._width / 2:
             return False
         numbers = sum(map(notation.is_number, row))

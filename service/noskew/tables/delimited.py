@@ -2,10 +2,13 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import IO
 
+from noskew.errors import shown
+from noskew.schema import name_key
 from noskew.tables import notation
 from noskew.tables.body import Body
 from noskew.tables.header import HEAD_ROWS, commonest, filled, find_start
@@ -15,6 +18,23 @@ from noskew.tables.separators import LONGEST_LINE, parser, split_head, tidied
 from noskew.tables.table import Block, Table
 
 _HEAD_CHARACTERS = 1 << 20
+_SPLIT_THOUSANDS = re.compile(r"(?<=,)[^\w,]?[1-9][0-9]{0,2},[0-9]{3}(?:\.[0-9]+)?(?=,)")
+_SPLIT_DECIMALS = re.compile(r"(?<=,)-?[0-9]+,[0-9]+(?=,)")
+_DECIMAL_POINT = re.compile(r"[0-9]\.[0-9]")
+
+
+def _refuse_split_numbers(rows: list[list[str]]) -> None:
+    """A number with an unquoted comma in every row pushes an empty last cell out of each."""
+    lines = [f",{','.join(row)}" for row in rows]
+    has_points = any(map(_DECIMAL_POINT.search, lines))
+    for pattern in [_SPLIT_THOUSANDS] if has_points else [_SPLIT_THOUSANDS, _SPLIT_DECIMALS]:
+        found = list(filter(None, map(pattern.search, lines)))
+        if len(found) == len(lines):
+            raise unreadable(
+                f"the rows have more cells than the header, so {shown(found[0][0])} may be one "
+                "number that shifts the rest. If so, put quotes around such numbers; "
+                "if not, end the header with as many commas as the rows end with"
+            )
 
 
 def _with_line_feeds(text: str) -> str:
@@ -50,7 +70,7 @@ class DelimitedTable(Table):
         self._longest_row = len(self.header)
         header_and_first_row = lines[max(0, self._lines_above - 1) : self._lines_above + 1]
         is_quoted = all(line.startswith('"') for line in header_and_first_row)
-        self._allow_extra_cells(head.rows[start.first_row :], is_quoted)
+        self._allow_extra_cells(head.rows[start.first_row :], wanted, is_quoted)
 
     def _first_lines(self, wanted: Sequence[str]) -> list[str]:
         """Enough lines to find the header. Fewer do if the first line has all the names."""
@@ -65,7 +85,9 @@ class DelimitedTable(Table):
             size += len(line) if len(lines) > 3 else 0
         return lines
 
-    def _allow_extra_cells(self, rows: list[list[str]], is_quoted: bool) -> None:
+    def _allow_extra_cells(
+        self, rows: list[list[str]], wanted: Sequence[str], is_quoted: bool
+    ) -> None:
         """Where nearly all rows are longer than the header, find out why."""
         rows = [row for row in rows if any(row)][:20]
         width, usual = len(self.header), commonest(list(map(len, rows)))
@@ -74,6 +96,10 @@ class DelimitedTable(Table):
             return
         if not any(filled(row[width:]) for row in longer):
             if len(longer) > 1:
+                # A wanted last column would not have been empty in every row.
+                is_last_wanted = name_key(self.header[-1]) in map(name_key, wanted)
+                if self.separator == "," and not is_last_wanted:
+                    _refuse_split_numbers(longer)
                 self._longest_row = usual
                 self.notes["line ends"] = "the rows end in a separator that the header lacks"
         elif usual == width + 1 and self._are_row_names([row[0] for row in longer], is_quoted):
@@ -130,7 +156,7 @@ class DelimitedTable(Table):
             if block is None:
                 yield from self._parse(text, body)
             else:
-                self._line += len(block.lines)
+                self._line += len(block.numbers)
                 yield from body.data_follows()
                 yield block
         body.end()
@@ -140,8 +166,10 @@ class DelimitedTable(Table):
         return iter(lambda: self._read(size), "")
 
     def _plain(self, text: str, selection: Selection, body: Body) -> PlainBlock | None:
-        block = read_plain(_with_line_feeds(text), self.separator, len(self.header), selection)
-        if block is None or body.may_end_a_footer(next(parser(block.lines[-1:], self.separator))):
+        text = _with_line_feeds(text)
+        block = read_plain(text, self.separator, len(self.header), selection)
+        last_line = text[text.rfind("\n", 0, -1) + 1 :]
+        if block is None or body.may_end_a_footer(next(parser([last_line], self.separator))):
             return None
         return block
 

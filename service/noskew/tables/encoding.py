@@ -137,10 +137,6 @@ def _code_page(
         return confirmed[0]
     possible = confirmed or possible
 
-    as_western = readings[_WESTERN] if _WESTERN in possible else None
-    if as_western and western.has_only_signs(as_western):
-        return _WESTERN
-
     import chardet  # slow to import, and most files are UTF-8
 
     guesses = chardet.detect_all(
@@ -155,6 +151,7 @@ def _code_page(
         scores.setdefault(readings.get(str(guess["encoding"])), guess["confidence"])
     ranked = sorted(possible, key=lambda page: -scores.get(readings[page], 0))
     best = scores.get(readings[ranked[0]], 0)
+    as_western = readings[_WESTERN] if _WESTERN in possible else None
     if as_western and western.is_plausible(as_western, scores.get(as_western, 0), best):
         return _WESTERN
     others = [score for reading, score in scores.items() if reading != readings[ranked[0]]]

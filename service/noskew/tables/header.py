@@ -19,13 +19,16 @@ Row = Sequence[Cell]
 
 _COMMENT_SIGN = re.compile(r"#\s+(?!of\b)")
 _RULE = re.compile(r"[-:+ ]+")
+_AMOUNT = re.compile(r"(?!1/|10\^|1?[,.']?000\b)[0-9]")
 _UNIT = re.compile(
     r"[(\[].*[)\]]|.*[°%²³µ$€£¥].*|"
     r"\w{1,4}/\w{1,5}(?<!n/a)|[kcmn]?m[23]?|[kmµ]?g|m?l|m?s|[kmg]?wh?|[hkm]?pa|k?hz|m?[av]"
     r"|units?|count|n|no\.|pcs|years?|yrs?|months?|days?|h|hours?|min|sec|deg.*|k|c|t|tons?|ha"
     r"|eur|usd|gbp|chf|pln|sek|nok|dkk|inr|jpy|cny|kr|euros?|dollars?|percent|pct|ppm|ppb|bar|psi"
     r"|lbs?|oz|ft|feet|in|inch(?:es)?|mi|miles|mph|mpg|kmh|kph|rpm|b?hp|ps|nm|cc|sq ?(?:ft|m)|mmhg"
-    r"|met(?:er|re)s?|grams?|int(?:eger)?|float|double|number|numeric|continuous",
+    r"|met(?:er|re)s?|grams?|int(?:eger)?|float|double|number|numeric|continuous"
+    r"|acres?|zł|kč|qm|stk\.?|stück|anzahl|jahre|ans|años|anos|кв\.? ?м|к?[мг]|шт\.?|руб\.?|лет"
+    r"|万?[元円]|(?:平方|千|厘)?米|公[里斤]|㎡|[岁歳个]",
     re.IGNORECASE,
 )
 
@@ -124,7 +127,7 @@ def _without_comment_sign(names: list[str], wanted: Sequence[str]) -> list[str]:
     if keys is None or name_key(first) in keys:
         return names
     if _COMMENT_SIGN.match(first) or name_key(first[1:]) in keys:
-        return [first[1:].lstrip(), *names[1:]]
+        return [first[1:].lstrip().strip('"'), *names[1:]]
     return names
 
 
@@ -193,8 +196,10 @@ def _is_series(cells: Sequence[Cell]) -> bool:
 
 
 def _is_unit(text: str) -> bool:
-    """Such as `kg`, `[m/s]` or `US dollars`."""
-    return len(text) < 30 and any(map(_UNIT.fullmatch, (text, text.split()[-1])))
+    """Such as `kg`, `[m/s]`, `US dollars` or `1000 EUR`, but not the amount `12 kg`."""
+    if len(text) >= 30 or _AMOUNT.match(text):
+        return False
+    return any(map(_UNIT.fullmatch, (text, text.split()[-1])))
 
 
 def _after_units(rows: Sequence[Row], start: Start) -> Start:

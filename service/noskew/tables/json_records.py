@@ -9,7 +9,7 @@ from typing import IO, Any
 
 from noskew.errors import shown
 from noskew.tables.options import ReadOptions, unreadable
-from noskew.tables.table import MAX_COLUMNS, Block, Cell, Table, check_cell_count, to_cell
+from noskew.tables.table import MAX_COLUMNS, Block, Table, check_cell_count, to_cells
 
 # Under a comment or a code fence it is JSON too, so that the refusal gives the true reason.
 STARTS_AS_JSON = re.compile(r'\s*(?:(?://|```).*\n\s*){0,9}(?:\{\s*["}]|\[\s*(?:\{|\[|\]\s*$))')
@@ -30,7 +30,8 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return record
 
 
-_DECODER = json.JSONDecoder(object_pairs_hook=_object)
+_CHECKING_DECODER = json.JSONDecoder(object_pairs_hook=_object)
+_DECODER = json.JSONDecoder()
 
 
 class JsonTable(Table):
@@ -43,7 +44,7 @@ class JsonTable(Table):
         self._text = io.TextIOWrapper(file, encoding)
         names: dict[str, Any] = {}
         count = 0
-        for _, record in self._records():
+        for _, record in self._records(_CHECKING_DECODER):
             names.update(record)
             count += 1
             if len(names) > MAX_COLUMNS:
@@ -60,12 +61,12 @@ class JsonTable(Table):
         super().__init__([name.strip() for name in names], options)
 
     def blocks(self, size: int) -> Iterator[Block]:
-        records = self._records()
+        records = self._records(_DECODER)
         for part in iter(lambda: list(islice(records, self._rows_in(size))), []):
-            columns = [[_cell(record.get(key)) for _, record in part] for key in self._keys]
+            columns = [to_cells([record.get(key) for _, record in part]) for key in self._keys]
             yield Block(columns, [line for line, _ in part])
 
-    def _records(self) -> Iterator[tuple[int, dict[str, Any]]]:
+    def _records(self, decoder: json.JSONDecoder) -> Iterator[tuple[int, dict[str, Any]]]:
         """Each record, and the line on which it starts."""
         self._text.seek(0)
         text, at, line, in_array = "", 0, 1, False
@@ -88,7 +89,7 @@ class JsonTable(Table):
                 found = shown(text[at : at + 30].partition("\n")[0])
                 raise unreadable(f"line {line} is not a JSON object: it has {found}")
             try:
-                record, end = _DECODER.raw_decode(text, at)
+                record, end = decoder.raw_decode(text, at)
             except (ValueError, RecursionError) as error:
                 # The record may only be cut off by the end of the chunk.
                 rest = text[at:]
@@ -101,9 +102,3 @@ class JsonTable(Table):
             yield line, record
             line += text.count("\n", at, end)
             at = end
-
-
-def _cell(value: Any) -> Cell:
-    if isinstance(value, dict | list):
-        return json.dumps(value, ensure_ascii=False)
-    return to_cell(value)

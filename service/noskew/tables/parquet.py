@@ -1,5 +1,6 @@
 """A Parquet file, or a folder of Parquet parts."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,7 +10,10 @@ import pyarrow as pa
 from pyarrow import compute, parquet
 
 from noskew.tables.options import ReadOptions, too_large, unreadable
-from noskew.tables.table import Block, Cell, Table, to_cell
+from noskew.tables.parquet_pages import pages
+from noskew.tables.table import Block, Cell, Table, to_cells
+
+_SMALLEST_PAGE = 256  # bytes that a page counts for, so that countless empty ones are refused
 
 
 @contextmanager
@@ -22,18 +26,47 @@ def _refusing_damage() -> Iterator[None]:
 
 class ParquetTable(Table):
     def __init__(self, source: IO[bytes] | Path, options: ReadOptions) -> None:
+        self._most_rows = sys.maxsize  # in one batch
         with _refusing_damage():
             if isinstance(source, Path):
                 self._source = _dataset(source)
                 names, self._row_count = self._source.schema.names, self._source.count_rows()
             else:
-                self._source = _file(source, options.max_bytes)
+                self._source = self._open(source, options.max_bytes)
                 names = self._source.schema_arrow.names
                 self._row_count = self._source.metadata.num_rows
         # pandas stores an unnamed index under such a name, when its rows were filtered.
         self._kept = [at for at, name in enumerate(names) if not name.startswith("__index_level_")]
         self._rows_read = 0
         super().__init__([names[at].strip() for at in self._kept], options)
+
+    def _open(self, file: IO[bytes], max_bytes: int | None) -> Any:
+        if max_bytes is None:
+            return parquet.ParquetFile(file, pre_buffer=False, buffer_size=1 << 20)
+        metadata = parquet.read_metadata(file)
+        groups = map(metadata.row_group, range(metadata.num_row_groups))
+        chunks = [(at, group.column(at)) for group in groups for at in range(group.num_columns)]
+        texts, delta_texts = set(), set()
+        inflated = delta_bytes = 0
+        for at, chunk in chunks:
+            column = metadata.schema.column(at)
+            is_delta = any(name.endswith("BYTE_ARRAY") for name in chunk.encodings)
+            for page in pages(file, chunk):
+                # Repeated values take next to no room, so each counts as a short cell of text.
+                inflated += max(page.size, page.values * max(2, column.length), _SMALLEST_PAGE)
+                delta_bytes = max(delta_bytes, page.size if is_delta else 0)
+                if inflated > max_bytes:
+                    raise too_large(max_bytes)
+            if is_delta and not column.max_repetition_level:
+                delta_texts.add(column.path)
+            elif chunk.physical_type == "BYTE_ARRAY":
+                texts.add(column.path)
+        # As dictionaries, many copies of one long text can be measured before they are made.
+        # pyarrow cannot read delta-encoded text so, but no such text is longer than its page.
+        if delta_texts:
+            self._most_rows = max(1, max_bytes // max(1, delta_bytes * len(delta_texts)))
+        as_dictionaries = list(texts - delta_texts)
+        return parquet.ParquetFile(file, metadata=metadata, read_dictionary=as_dictionaries)
 
     def share_read(self) -> float:
         return self._rows_read / max(1, int(self._row_count))
@@ -42,7 +75,7 @@ class ParquetTable(Table):
         self._rows_read = inflated = 0
         max_bytes = self.options.max_bytes
         with _refusing_damage():
-            for batch in self._batches(self._rows_in(size)):
+            for batch in self._batches(min(self._rows_in(size), self._most_rows)):
                 batch = batch.select(self._kept)
                 if max_bytes is not None:
                     inflated += sum(map(_inflated_size, batch.columns))
@@ -57,23 +90,6 @@ class ParquetTable(Table):
         if isinstance(self._source, parquet.ParquetFile):
             return self._source.iter_batches(rows, use_threads=False)
         return self._source.to_batches(batch_size=rows, batch_readahead=1, fragment_readahead=1)
-
-
-def _file(file: IO[bytes], max_bytes: int | None) -> Any:
-    if max_bytes is None:
-        return parquet.ParquetFile(file, pre_buffer=False, buffer_size=1 << 20)
-    metadata = parquet.read_metadata(file)
-    groups = map(metadata.row_group, range(metadata.num_row_groups))
-    chunks = [group.column(at) for group in groups for at in range(group.num_columns)]
-    # Repeated values take next to no room in the file, so each counts as a short cell of text.
-    if (
-        sum(max(chunk.total_uncompressed_size, 2 * chunk.num_values) for chunk in chunks)
-        > max_bytes
-    ):
-        raise too_large(max_bytes)
-    # As dictionaries, many copies of one long text can be measured before they are made.
-    texts = {chunk.path_in_schema for chunk in chunks if chunk.physical_type == "BYTE_ARRAY"}
-    return parquet.ParquetFile(file, metadata=metadata, read_dictionary=list(texts))
 
 
 def _dataset(folder: Path) -> Any:
@@ -92,6 +108,8 @@ def _inflated_size(column: Any) -> int:
     if pa.types.is_dictionary(column.type):
         lengths = compute.binary_length(column.dictionary).take(column.indices)
         return int(compute.sum(lengths).as_py() or 0)
+    if column.type in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary()):
+        return int(compute.sum(compute.binary_length(column)).as_py() or 0)
     if pa.types.is_struct(column.type):
         return sum(map(_inflated_size, column.flatten()))
     if pa.types.is_map(column.type):
@@ -111,7 +129,7 @@ def _cells(column: Any) -> list[Cell]:
         column = column.cast(pa.timestamp("us", kind.tz), safe=False)  # which Python can hold
     elif pa.types.is_binary(kind) or pa.types.is_large_binary(kind):
         return [_text(value) for value in column.to_pylist()]
-    return list(map(to_cell, column.to_pylist()))
+    return to_cells(column.to_pylist())
 
 
 def _text(value: bytes | None) -> str:

@@ -6,7 +6,7 @@ array. At anything unusual the shortcut gives None, and the csv module reads the
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,8 +37,11 @@ class PlainBlock:
     numbers: NDArray[np.float64]  # one column for each of the selection's
     texts: list[list[str]]
     text: str
-    lines: list[str]
     separator: str
+
+    @cached_property
+    def lines(self) -> list[str]:
+        return self.text.split("\n")[:-1]
 
     @property
     def columns(self) -> Sequence[Sequence[str]]:
@@ -47,34 +50,34 @@ class PlainBlock:
 
 def read_plain(text: str, separator: str, width: int, selection: Selection) -> PlainBlock | None:
     """Each line of the text must end in a line feed."""
-    lines = text.split("\n")[:-1]
     data = np.frombuffer(bytearray(text, "utf-8", "replace"), np.uint8)
     ends = _cell_ends(data, ord(separator), has_quotes='"' in text)
-    if ends is None or len(ends) != len(lines) * width:
+    count = int(np.count_nonzero(data == _NEWLINE))  # of lines
+    if ends is None or len(ends) != count * width:
         return None
     if (data[ends[width - 1 :: width]] != _NEWLINE).any():
         return None
     if len(selection.numbers) == width and '"' not in text:  # most often, nothing is to paint over
         values = _numbers(data, separator, selection.mark, len(ends))
         if values is not None:
-            return PlainBlock(values.reshape(-1, width), [], text, lines, separator)
+            return PlainBlock(values.reshape(-1, width), [], text, separator)
 
     last_bytes = data.take(ends - 1)
     if '"' in text:
         last_bytes = np.where(last_bytes == _QUOTE, data[ends - 2], last_bytes)
     is_wanted = np.zeros(width, np.bool_)
     is_wanted[selection.numbers] = True
-    ends_in_digit = (last_bytes - np.uint8(_ZERO) < 10).reshape(len(lines), width)
+    ends_in_digit = (last_bytes - np.uint8(_ZERO) < 10).reshape(count, width)
     is_number = ends_in_digit & is_wanted
 
     is_missing = None
-    if np.count_nonzero(is_number) < len(lines) * len(selection.numbers):
+    if np.count_nonzero(is_number) < count * len(selection.numbers):
         is_missing = is_wanted & ~ends_in_digit
         words = _texts(data, ends, np.flatnonzero(is_missing), separator)
         # A row without any number may be a blank row, which is no row.
         if not all(map(notation.is_gap, set(words))) or not is_number.any(axis=1).all():
             return None
-    rows = np.arange(len(lines)) * width
+    rows = np.arange(count) * width
     texts = [_texts(data, ends, rows + place, separator) for place in selection.texts]
     if is_missing is not None or len(selection.numbers) < width:
         data[_bytes_of(ends, np.flatnonzero(~is_number))[0]] = _SPACE
@@ -85,10 +88,10 @@ def read_plain(text: str, separator: str, width: int, selection: Selection) -> P
     if values is None:
         return None
     if is_missing is None:
-        return PlainBlock(values.reshape(len(lines), -1), texts, text, lines, separator)
-    numbers = np.full((len(lines), len(selection.numbers)), np.nan)
+        return PlainBlock(values.reshape(count, -1), texts, text, separator)
+    numbers = np.full((count, len(selection.numbers)), np.nan)
     numbers[is_number[:, selection.numbers]] = values
-    return PlainBlock(numbers, texts, text, lines, separator)
+    return PlainBlock(numbers, texts, text, separator)
 
 
 def _numbers(

@@ -14,7 +14,7 @@ from noskew.tables.table import Table
 
 _WORKBOOKS = (archives.ZIP, b"\xd0\xcf\x11\xe0")
 _PARQUET = b"PAR1\x15"
-BINARY_SIGNATURES = (*_WORKBOOKS, _PARQUET, b"\x1f\x8b")
+BINARY_SIGNATURES = (*_WORKBOOKS, _PARQUET, *archives.SIGNATURES)
 _MARKUP = (b"<!doctype", b"<html", b"<?xml", b"<table")
 
 

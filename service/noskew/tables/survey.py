@@ -9,7 +9,6 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
@@ -24,41 +23,54 @@ Range = tuple[float, float]
 _CHARACTERS_PER_COLUMN = 600  # in one step of the survey, which makes about 100 rows
 _PATIENCE = 200_000  # cells that are searched for a first mark, or a column's first value
 _BARE_NUMBERS = str.maketrans("", "", "0123456789.-\n")
-_THREE_DECIMALS = re.compile(r"\.[0-9]{3}(?![0-9])")
+# A point that may be no decimal mark, as in 120.500, 12.05.2020 or "3." for third.
+_DOUBTFUL_POINT = re.compile(r"\.(?![0-9][0-9]?$|[0-9]{4,}+$)", re.MULTILINE)
+_PADDED = re.compile(r"\n0[0-9]\.")  # a month such as 05.2019, or a time such as 08.30
 _LEADING_ZERO = re.compile("0(?<![0-9.,]0)")
 _DIGITS_TO_NINES = str.maketrans("012345678\0", "9999999990")
 _parse_shape = lru_cache(4096)(notation.parse_number)
 
 
-@dataclass
 class _Tally:
     """What the cells of one column have shown so far."""
 
-    has_values: bool = False
-    words: int = 0
-    units: Counter[str] = field(default_factory=Counter)  # of all numbers
-    votes: Counter[Mark] = field(default_factory=Counter)  # cells that fit only one mark
-    grouped: Counter[Mark] = field(default_factory=Counter)  # those of them like 1,234.5
-    ambiguous: int = 0
-    examples: list[tuple[int, str]] = field(default_factory=list)  # ambiguous, with their lines
+    def __init__(self) -> None:
+        self.values = 0  # cells that are not missing
+        self.numbers = 0  # a bare zero suits any unit, and is not counted
+        self.words = 0
+        self.units: dict[str, int] = {}  # of the numbers that have one
+        self.votes: dict[Mark, int] = {".": 0, ",": 0}  # cells that fit only one mark
+        self.grouped: dict[Mark, int] = {".": 0, ",": 0}  # those of them like 1,234.5
+        self.is_padded = False
+        self.ambiguous = 0
+        self.examples: list[tuple[int, str]] = []  # ambiguous, with their lines
 
     def add(self, cells: Sequence[Cell], positions: Sequence[int]) -> None:
         text = _one_per_line(cells)
-        self.has_values = self.has_values or not all(map(notation.is_gap, text.split("\n")))
-        if not text.translate(_BARE_NUMBERS) and not _THREE_DECIMALS.search(text):
-            self.units[""] += len(cells) - cells.count("") - cells.count("0")
-            self.votes["."] += text.count(".")
+        points = text.count(".")
+        if points and _PADDED.search("\n" + text):
+            self.is_padded = True
+        if not text.translate(_BARE_NUMBERS) and not (points and _DOUBTFUL_POINT.search(text)):
+            values = len(cells) - cells.count("")
+            self.values += values
+            self.numbers += values - cells.count("0")
+            self.votes["."] += points
             return
         # Cells are judged by their shape, such as 99,999, since a column has only a few shapes.
         text = _LEADING_ZERO.sub("\0", text)
         shapes = text.translate(_DIGITS_TO_NINES).split("\n")
         ambiguous_shapes = set()
         for shape, count in Counter(shapes).items():
+            if notation.is_gap(shape):
+                continue
+            self.values += count
             number = _parse_shape(shape) if len(shape) < 100 else None
             if number is None:
-                self.words += 0 if notation.is_gap(shape) else count
+                self.words += count
                 continue
-            self.units[number.unit] += count if shape != "0" else 0
+            self.numbers += count if shape != "0" else 0
+            if number.unit:
+                self.units[number.unit] = self.units.get(number.unit, 0) + count
             if number.is_ambiguous:
                 self.ambiguous += count
                 ambiguous_shapes.add(shape)
@@ -71,13 +83,20 @@ class _Tally:
             self.examples += [(positions[row], str(cells[row])) for row in rows[:50]]
 
     @property
-    def is_numeric(self) -> bool:
-        return self.units.total() > self.words
+    def speaks_for_the_file(self) -> bool:
+        """Whether the column holds amounts, whose marks the other columns should share."""
+        return self.numbers > self.words and not self.is_padded
+
+    @property
+    def currency(self) -> str:
+        """The commonest one."""
+        signs = [unit for unit in self.units if unit != "%"]
+        return max(signs, key=self.units.__getitem__) if signs else ""
 
     @property
     def own_mark(self) -> Mark | None:
         """The mark that the column shows in too many cells for them to be slips."""
-        mark = _leader(self.votes)
+        mark = _leader(self.votes["."], self.votes[","])
         if mark is None:
             return None
         votes = self.votes[mark]
@@ -90,7 +109,7 @@ class _Tally:
 
     def mark_by_range(self, training_range: Range | None) -> Mark | None:
         """The mark under which the ambiguous cells are like the training values, if only one is."""
-        if training_range is None or not self.examples:
+        if training_range is None:
             return None
         low, high = training_range
         numbers = list(filter(None, (notation.parse_number(cell) for _, cell in self.examples)))
@@ -115,9 +134,8 @@ def _one_per_line(cells: Sequence[Any]) -> str:
     return "\n".join(cell.replace("\n", " ") if isinstance(cell, str) else "9" for cell in cells)
 
 
-def _leader(votes: Mapping[Mark, int]) -> Mark | None:
+def _leader(points: int, commas: int) -> Mark | None:
     """The mark with at least four votes in five."""
-    points, commas = votes.get(".", 0), votes.get(",", 0)
     if points >= 4 * commas:
         return "." if points else None
     return "," if commas >= 4 * points else None
@@ -141,7 +159,7 @@ def number_formats(table: Table, ranges: Mapping[int, Range | None]) -> dict[int
         if any(each.doubt for each in formats.values()):
             continue
         lacks_mark = table.usual_mark is None and not any(x.mark for x in formats.values())
-        lacks_values = any(not tallies[at].has_values for at in ranges)
+        lacks_values = not all(tallies[at].values for at in ranges)
         if rows * len(tallies) >= _PATIENCE or not (lacks_mark or lacks_values):
             return formats
     return formats or _decide(table, tallies, ranges)
@@ -150,22 +168,25 @@ def number_formats(table: Table, ranges: Mapping[int, Range | None]) -> dict[int
 def _decide(
     table: Table, tallies: list[_Tally], ranges: Mapping[int, Range | None]
 ) -> dict[int, NumberFormat]:
-    numeric = [tally for tally in tallies if tally.is_numeric]
-    file_votes = {mark: sum(tally.votes[mark] for tally in numeric) for mark in MARKS}
+    speaking = [tally.votes for tally in tallies if tally.speaks_for_the_file]
+    points, commas = (sum([votes[mark] for votes in speaking]) for mark in MARKS)
     formats = {}
     for place, training_range in ranges.items():
         tally = tallies[place]
         mark = table.options.decimal or tally.own_mark
         if mark is None:
-            others = {each: max(0, file_votes[each] - tally.votes[each]) for each in MARKS}
+            others: dict[Mark, int] = {
+                ".": max(0, points - tally.votes["."]),
+                ",": max(0, commas - tally.votes[","]),
+            }
             mark = _mark_from_outside(table, tally, others, training_range)
-        currencies = [unit for unit, _ in tally.units.most_common() if unit not in ("", "%")]
+        has_groups = sum(tally.grouped.values()) > 1
         formats[place] = decided = NumberFormat(
             table.options,
             mark,
-            is_strict=bool(table.options.decimal or tally.ambiguous or tally.grouped.total() > 1),
-            is_percent=tally.units["%"] > tally.units.total() / 2,
-            currency=currencies[0] if currencies else "",
+            is_strict=bool(table.options.decimal or tally.ambiguous or has_groups),
+            is_percent=tally.units.get("%", 0) > tally.numbers / 2,
+            currency=tally.currency,
         )
         if tally.examples:
             _explain(decided, table, table.header[place], *tally.examples[0])
@@ -176,13 +197,15 @@ def _mark_from_outside(
     table: Table, tally: _Tally, other_votes: Mapping[Mark, int], training_range: Range | None
 ) -> Mark | None:
     """The mark of a column whose own cells do not show it."""
-    by_file = _leader(other_votes)
+    by_file = _leader(other_votes["."], other_votes[","])
     if by_file:
         # One cell is enough only if the separator points the same way.
         suggested = "," if table.separator == ";" else "."
         votes = other_votes[by_file] + (by_file == suggested)
         if votes < 2 or votes < min(5, 0.05 * tally.ambiguous):
             by_file = None
+    if not tally.examples:
+        return by_file or table.usual_mark
     # The format explains a bare 1.234, but a quoted "1,234" is as usual in either notation.
     has_commas = any("," in cell for _, cell in tally.examples)
     by_format = None if has_commas else table.usual_mark

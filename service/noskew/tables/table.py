@@ -1,7 +1,8 @@
 """An open table, whatever its format: a header, and blocks of rows under it."""
 
+import json
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,6 +12,7 @@ from noskew.tables.options import ReadOptions, too_large, unreadable
 Cell = str | int | float  # an empty cell is "", and a date is ISO text
 MAX_COLUMNS = 10_000
 _CHARACTERS_PER_CELL = 8
+_EXACT = 2.0**53  # a float would round larger whole numbers, so they become text
 
 
 @dataclass
@@ -60,16 +62,19 @@ def check_cell_count(count: int, options: ReadOptions) -> None:
         raise too_large(options.max_bytes)
 
 
-def to_cell(value: Any) -> Cell:
-    """A value of a typed format as a cell."""
+def to_cells(values: Iterable[Any]) -> list[Cell]:
+    """The values of a typed format as cells."""
+    return [
+        value if type(value) in (float, int) and -_EXACT < value < _EXACT else _to_cell(value)
+        for value in values
+    ]
+
+
+def _to_cell(value: Any) -> Cell:
     if isinstance(value, str):
         return value
     if value is None or value != value:
         return ""
-    if isinstance(value, bool):
-        return str(value)
-    if isinstance(value, int):
-        return value if abs(value) < 2**53 else str(value)  # a float would round it
-    if isinstance(value, float):
-        return value
-    return str(value)
+    if isinstance(value, dict | list):
+        return json.dumps(value, ensure_ascii=False, default=str)
+    return value if isinstance(value, float) else str(value)

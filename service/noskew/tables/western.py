@@ -26,14 +26,11 @@ _GARBLED = re.compile(
 _TYPICAL = re.compile(r"[a-z]{2}à\b|[aeiouú]ñ[aeiouáéíó]|ão|ções|[aeio]ë")
 
 
-def has_only_signs(words: str) -> bool:
-    """As `£12` and `m²` have, which chardet takes for Polish."""
-    return _SIGNS.sub("", words).isascii() and not _GARBLED.search(words)
-
-
 def is_plausible(words: str, score: float, best_score: float) -> bool:
     """The scores are chardet's, for this reading and for the one that it prefers."""
     rest = _SIGNS.sub(" ", words)
+    if rest.isascii() and not _GARBLED.search(words):  # chardet takes £12 and m² for Polish
+        return True
     letters = set(_NOT_ASCII.findall(rest.lower()))
     odd_words = sum(map(_is_odd, rest.split()))
     if odd_words > len(rest.split()) // 50:

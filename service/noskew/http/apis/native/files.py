@@ -4,13 +4,13 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from itertools import islice
 from typing import Any
 
-from noskew.errors import InvalidInput
+from noskew.errors import Entry, InvalidInput
 from noskew.http.apis.endpoint import Endpoint, Payload
 from noskew.http.apis.native.schemas import PredictQuery
 from noskew.http.decoding import jsontext
 from noskew.http.decoding.body import LIGHT_BODY_BYTES
 from noskew.http.decoding.table_files import is_table_file, open_table_file
-from noskew.http.replies import Reply
+from noskew.http.replies import Reply, short_warnings
 from noskew.predictor import table_output
 from noskew.predictor.table_input import InputBlock
 from noskew.preprocessing.batch import Batch
@@ -46,10 +46,15 @@ class TableFile:
 
     async def open(self, content_type: str) -> "TableFile":
         arguments = self._predictor, self._content, content_type, self._options
-        table = await self._run(open_table_file, *arguments)
-        self.header = table.header
-        self._blocks = table.blocks(_BLOCK_CHARACTERS)
+        self._table = await self._run(open_table_file, *arguments)
+        self.header = self._table.header
+        self._blocks = self._table.blocks(_BLOCK_CHARACTERS)
         return self
+
+    def warnings(self) -> list[Entry]:
+        """What was left out or read in an unusual way. A footer is known only at the end."""
+        notes = self._table.notes
+        return [Entry(row=None, field=None, code="file", message=note) for note in notes]
 
     async def _run(self, work: Callable[..., Result], *arguments: Any) -> Result:
         return work(*arguments) if self._is_light else await in_thread(work, *arguments)
@@ -87,9 +92,8 @@ async def decode_files(
 
         uploads = await read_files(body, payload.headers, reservation)
         if takes_pictures:
-            return endpoint.decoder.array([content for content, _ in uploads], reservation), len(
-                uploads
-            ) > 1
+            pictures = [content for content, _ in uploads]
+            return endpoint.decoder.array(pictures, reservation), len(pictures) > 1
         if len(uploads) > 1:
             raise InvalidInput("send one table file at a time", "invalid_multipart")
         content, part_type = uploads[0]
@@ -115,7 +119,12 @@ async def score_as_csv(
         lines = file.next_lines(scored.count) if file else None
         chunks.append(table_output.csv_rows(lines, answers))
         payload.reservation.take(2 * len(chunks[-1]))
-    version = (b"noskew-version", b"%d" % endpoint.predictor.version)
-    return Reply(
-        200, (_CSV, version, (b"noskew-failed-rows", b"%d" % failed_rows)), b"".join(chunks)
-    )
+    headers = [
+        _CSV,
+        (b"noskew-version", b"%d" % endpoint.predictor.version),
+        (b"noskew-failed-rows", b"%d" % failed_rows),
+    ]
+    warnings = file.warnings() if file else []
+    if warnings:
+        headers.append((b"noskew-warnings", short_warnings(warnings).encode()))
+    return Reply(200, tuple(headers), b"".join(chunks))
