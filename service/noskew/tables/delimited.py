@@ -75,7 +75,9 @@ class DelimitedTable(Table):
     def _first_lines(self, wanted: Sequence[str]) -> list[str]:
         """Enough lines to find the header. Fewer do if the first line has all the names."""
         lines = [self._read(0).lstrip("\ufeff")]
-        is_header = len(wanted) > 2 and all(name in lines[0] for name in wanted[:50])
+        unseen = [name for name in wanted[:50] if name not in lines[0]]
+        spelled = name_key(lines[0][:_HEAD_CHARACTERS]) if unseen else ""
+        is_header = len(wanted) > 2 and all(name_key(name) in spelled for name in unseen)
         size = len(lines[0])
         while len(lines) < (21 if is_header else HEAD_ROWS) and size < _HEAD_CHARACTERS:
             line = self._read(0)

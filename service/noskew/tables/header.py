@@ -57,18 +57,23 @@ def best_row(rows: Sequence[Row], wanted: Sequence[str]) -> tuple[int, int]:
     if len(wanted) > 1 and set(rows[0]).issuperset(wanted):
         return 0, len(wanted)
     keys = set(map(name_key, wanted))
+    if len(keys) > 1 and keys <= _keys_in(rows[0]):
+        return 0, len(keys)
     counts = list(map(filled, rows))
     full = 0.75 * commonest(counts)
     best, best_score = 0, (0, 0.0)
     for at, row in enumerate(rows):
-        names = {name_key(str(cell)[:200]) for cell in row}
-        names.update(name_key(str(cell)[:200].lstrip("#")) for cell in row[:1])
-        score = len(keys & names), min(counts[at], full)
+        score = len(keys & _keys_in(row)), min(counts[at], full)
         if score > best_score:
             best, best_score = at, score
             if score == (len(keys), full):
                 break
     return best, best_score[0]
+
+
+def _keys_in(row: Row) -> set[str]:
+    cells = [*row, *(str(cell).lstrip("#") for cell in row[:1])]
+    return {name_key(str(cell)[:200]) for cell in cells}
 
 
 def find_start(rows: Sequence[Row], wanted: Sequence[str], options: ReadOptions) -> Start:

@@ -22,6 +22,7 @@ Range = tuple[float, float]
 
 _CHARACTERS_PER_COLUMN = 600  # in one step of the survey, which makes about 100 rows
 _PATIENCE = 200_000  # cells that are searched for a first mark, or a column's first value
+_EXAMPLES = 20  # ambiguous cells that are held against the training range
 _BARE_NUMBERS = str.maketrans("", "", "0123456789.-\n")
 # A point that may be no decimal mark, as in 120.500, 12.05.2020 or "3." for third.
 _DOUBTFUL_POINT = re.compile(r"\.(?![0-9][0-9]?$|[0-9]{4,}+$)", re.MULTILINE)
@@ -78,9 +79,9 @@ class _Tally:
                 [mark] = number.values
                 self.votes[mark] += count
                 self.grouped[mark] += count if number.has_groups else 0
-        if ambiguous_shapes and len(self.examples) < 50:
+        if ambiguous_shapes and len(self.examples) < _EXAMPLES:
             rows = [row for row, shape in enumerate(shapes) if shape in ambiguous_shapes]
-            self.examples += [(positions[row], str(cells[row])) for row in rows[:50]]
+            self.examples += [(positions[row], str(cells[row])) for row in rows[:_EXAMPLES]]
 
     @property
     def speaks_for_the_file(self) -> bool:
