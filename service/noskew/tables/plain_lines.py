@@ -51,19 +51,20 @@ class PlainBlock:
 def read_plain(text: str, separator: str, width: int, selection: Selection) -> PlainBlock | None:
     """Each line of the text must end in a line feed."""
     data = np.frombuffer(bytearray(text, "utf-8", "replace"), np.uint8)
-    ends = _cell_ends(data, ord(separator), has_quotes='"' in text)
+    has_quotes = '"' in text
+    ends = _cell_ends(data, ord(separator), has_quotes)
     count = int(np.count_nonzero(data == _NEWLINE))  # of lines
     if ends is None or len(ends) != count * width:
         return None
     if (data[ends[width - 1 :: width]] != _NEWLINE).any():
         return None
-    if len(selection.numbers) == width and '"' not in text:  # most often, nothing is to paint over
+    if len(selection.numbers) == width and not has_quotes:  # most often, nothing is to paint over
         values = _numbers(data, separator, selection.mark, len(ends))
         if values is not None:
             return PlainBlock(values.reshape(-1, width), [], text, separator)
 
     last_bytes = data.take(ends - 1)
-    if '"' in text:
+    if has_quotes:
         last_bytes = np.where(last_bytes == _QUOTE, data[ends - 2], last_bytes)
     is_wanted = np.zeros(width, np.bool_)
     is_wanted[selection.numbers] = True
@@ -81,7 +82,7 @@ def read_plain(text: str, separator: str, width: int, selection: Selection) -> P
     texts = [_texts(data, ends, rows + place, separator) for place in selection.texts]
     if is_missing is not None or len(selection.numbers) < width:
         data[_bytes_of(ends, np.flatnonzero(~is_number))[0]] = _SPACE
-    if '""' in text and b'""' in data.tobytes():  # a quote within a number
+    if has_quotes and b'""' in data.tobytes():  # a quote within a number
         return None
 
     values = _numbers(data, separator, selection.mark, int(np.count_nonzero(is_number)))
