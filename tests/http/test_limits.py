@@ -2,6 +2,7 @@ import gzip
 import http.client
 import json
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import numpy as np
 from PIL import Image
@@ -115,6 +116,21 @@ def test_requests_leave_no_memory_behind(serve):
 
         warm = memory_after(700)
         assert memory_after(1500) - warm < 300_000
+
+
+def test_large_requests_give_their_memory_back_at_once(server):
+    """Without a garbage collection, and while their connections stay open."""
+    answered, refused = post(URL, rows(100_000)), post(URL, b'{"km":"%b"}' % (b"a" * 10 * MIB))
+    with ExitStack() as stack:
+
+        def memory_after(count):
+            for request in [answered, refused] * count:
+                ask(stack.enter_context(server.connect()), request)
+            server.get("/health/live")
+            return server.process.memory_info().rss
+
+        warm = memory_after(2)
+        assert memory_after(8) - warm < 40 * MIB
 
 
 @needs("prlimit")

@@ -58,6 +58,7 @@ class RequestMiddleware:
             if record.model is None and "route" in scope:
                 record.route = scope["route"].path
             self._service.request_finished(record)
+            record.scored = ()  # an idle connection keeps its last request's record
 
 
 def _as_refusal(error: BaseException, record: RequestRecord) -> NoskewError:

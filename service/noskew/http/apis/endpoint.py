@@ -1,9 +1,10 @@
 """What the routes that take rows have in common: find the endpoint, read the body, answer it."""
 
 import asyncio
-from collections.abc import AsyncIterator, Coroutine, Sequence
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from fastapi import Request, Response
 from starlette.requests import ClientDisconnect
@@ -162,21 +163,25 @@ async def respond(request: Request, kind: type[Endpoint]) -> Response:
     headers = dict(request.scope["headers"])
     body = await read_body(request.receive, headers, reservation)
     payload = Payload(body, headers, query, reservation, record)
-    reply = await _unless_client_leaves(request, endpoint.answer(payload))
+    async with _while_client_waits(request):
+        reply = await endpoint.answer(payload)
     return reply.as_response()
 
 
-async def _unless_client_leaves(request: Request, work: Coroutine[Any, Any, Reply]) -> Reply:
-    """Work for a client that has left would hold up the others, and a shutdown."""
-    answering = asyncio.create_task(work)
-    # The body is read, so only a disconnect is left.
-    leaving = asyncio.ensure_future(request.receive())
-    leaving.add_done_callback(lambda _: answering.cancel())
+@asynccontextmanager
+async def _while_client_waits(request: Request) -> AsyncIterator[None]:
+    """Cancel the work of a client that has left: it would hold up the others, and a shutdown."""
     try:
-        return await answering
-    except asyncio.CancelledError:
-        if leaving.done():
-            raise ClientDisconnect from None
-        raise
-    finally:
-        leaving.cancel()
+        async with asyncio.timeout(None) as deadline:
+
+            async def expire_on_disconnect() -> None:
+                await request.receive()  # the body is read, so the next message is the disconnect
+                deadline.reschedule(0)
+
+            watcher = asyncio.create_task(expire_on_disconnect())
+            try:
+                yield
+            finally:
+                watcher.cancel()
+    except TimeoutError:
+        raise ClientDisconnect from None

@@ -40,10 +40,9 @@ def read_settings(**options: Any) -> Settings:
     if given["port"].startswith("tcp://"):
         del given["port"]
     given |= {name: value for name, value in options.items() if value is not None}
+    given = {name: value for name, value in given.items() if value != ""}
     try:
-        settings = msgspec.convert(
-            {k: v for k, v in given.items() if v != ""}, Settings, strict=False
-        )
+        settings = msgspec.convert(given, Settings, strict=False)
     except msgspec.ValidationError as error:
         reason, _, name = str(error).rstrip("`").partition(" - at `$.")
         raise NoskewError(
@@ -75,9 +74,8 @@ def cpu_quota(
         # cgroup v1 names its controllers, and v2 does not.
         files = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
         group = Path(path.lstrip("/"))
-        for folder in (
-            root / ("cpu" if controllers else "") / each for each in (group, *group.parents)
-        ):
+        mount = root / "cpu" if controllers else root
+        for folder in [mount / each for each in (group, *group.parents)]:
             if (folder / files[0]).exists():
                 quota, period = " ".join((folder / name).read_text() for name in files).split()
                 if quota.isdigit():
