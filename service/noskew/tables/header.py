@@ -19,13 +19,16 @@ Row = Sequence[Cell]
 
 _COMMENT_SIGN = re.compile(r"#\s+(?!of\b)")
 _RULE = re.compile(r"[-:+ ]+")
+_AMOUNT = re.compile(r"(?!1/|10\^|1?[,.']?000\b)[0-9]")
 _UNIT = re.compile(
     r"[(\[].*[)\]]|.*[°%²³µ$€£¥].*|"
     r"\w{1,4}/\w{1,5}(?<!n/a)|[kcmn]?m[23]?|[kmµ]?g|m?l|m?s|[kmg]?wh?|[hkm]?pa|k?hz|m?[av]"
     r"|units?|count|n|no\.|pcs|years?|yrs?|months?|days?|h|hours?|min|sec|deg.*|k|c|t|tons?|ha"
     r"|eur|usd|gbp|chf|pln|sek|nok|dkk|inr|jpy|cny|kr|euros?|dollars?|percent|pct|ppm|ppb|bar|psi"
     r"|lbs?|oz|ft|feet|in|inch(?:es)?|mi|miles|mph|mpg|kmh|kph|rpm|b?hp|ps|nm|cc|sq ?(?:ft|m)|mmhg"
-    r"|met(?:er|re)s?|grams?|int(?:eger)?|float|double|number|numeric|continuous",
+    r"|met(?:er|re)s?|grams?|int(?:eger)?|float|double|number|numeric|continuous"
+    r"|acres?|zł|kč|qm|stk\.?|stück|anzahl|jahre|ans|años|anos|кв\.? ?м|к?[мг]|шт\.?|руб\.?|лет"
+    r"|万?[元円]|(?:平方|千|厘)?米|公[里斤]|㎡|[岁歳个]",
     re.IGNORECASE,
 )
 
@@ -54,18 +57,23 @@ def best_row(rows: Sequence[Row], wanted: Sequence[str]) -> tuple[int, int]:
     if len(wanted) > 1 and set(rows[0]).issuperset(wanted):
         return 0, len(wanted)
     keys = set(map(name_key, wanted))
+    if len(keys) > 1 and keys <= _keys_in(rows[0]):
+        return 0, len(keys)
     counts = list(map(filled, rows))
     full = 0.75 * commonest(counts)
     best, best_score = 0, (0, 0.0)
     for at, row in enumerate(rows):
-        names = {name_key(str(cell)[:200]) for cell in row}
-        names.update(name_key(str(cell)[:200].lstrip("#")) for cell in row[:1])
-        score = len(keys & names), min(counts[at], full)
+        score = len(keys & _keys_in(row)), min(counts[at], full)
         if score > best_score:
             best, best_score = at, score
             if score == (len(keys), full):
                 break
     return best, best_score[0]
+
+
+def _keys_in(row: Row) -> set[str]:
+    cells = [*row, *(str(cell).lstrip("#") for cell in row[:1])]
+    return {name_key(str(cell)[:200]) for cell in cells}
 
 
 def find_start(rows: Sequence[Row], wanted: Sequence[str], options: ReadOptions) -> Start:
@@ -124,7 +132,7 @@ def _without_comment_sign(names: list[str], wanted: Sequence[str]) -> list[str]:
     if keys is None or name_key(first) in keys:
         return names
     if _COMMENT_SIGN.match(first) or name_key(first[1:]) in keys:
-        return [first[1:].lstrip(), *names[1:]]
+        return [first[1:].lstrip().strip('"'), *names[1:]]
     return names
 
 
@@ -193,8 +201,10 @@ def _is_series(cells: Sequence[Cell]) -> bool:
 
 
 def _is_unit(text: str) -> bool:
-    """Such as `kg`, `[m/s]` or `US dollars`."""
-    return len(text) < 30 and any(map(_UNIT.fullmatch, (text, text.split()[-1])))
+    """Such as `kg`, `[m/s]`, `US dollars` or `1000 EUR`, but not the amount `12 kg`."""
+    if len(text) >= 30 or _AMOUNT.match(text):
+        return False
+    return any(map(_UNIT.fullmatch, (text, text.split()[-1])))
 
 
 def _after_units(rows: Sequence[Row], start: Start) -> Start:
