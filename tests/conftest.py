@@ -39,6 +39,8 @@ def models(tmp_path_factory):
                 "price",
                 "--name",
                 "homes",
+                "--drop",
+                "sold",
                 "--models",
                 folder,
             )

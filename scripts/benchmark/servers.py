@@ -30,6 +30,7 @@ _PACKAGES = {
     "mosec": [*_PINS, "mosec==0.9.8", "orjson", "onnxruntime"],
     "mlserver": ["mlserver==1.7.1", "uvloop==0.21.0", "httptools", "orjson", "onnxruntime"],
     "triton": ["nvidia-pytriton==0.7.0", "orjson", "onnxruntime"],
+    "skrub": [*_UVICORN, "orjson", "skrub==0.11.0"],
     "tables": ["skrub==0.11.0", "catboost==1.2.10"],
 }
 _MLSERVER_PYTHON = ">=3.11,<3.13"

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from listings import LISTING, tensors, trained
 from noskew import registry
 from noskew.errors import InvalidInput, NoskewError
 from noskew.http.apis.endpoint import Payload
@@ -276,3 +277,36 @@ def test_cutting_changes_no_verdict(values, size, data):
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(jsontext, "PIECE_BYTES", size)
             assert verdict(lambda: asyncio.run(in_pieces())) == verdict(lambda: json.loads(text))
+
+
+@pytest.mark.parametrize("kind", [native.Predict, tfserving.Predict, v2.Infer])
+def test_the_fast_decoder_takes_a_listing_and_agrees_with_the_general_one(models, kind):
+    other = LISTING | {"name": 'a "b": {c},', "listed": None}
+    bodies = {
+        native.Predict: [LISTING, other | {"driven": 7}, [LISTING, other], [[*LISTING.values()]]],
+        tfserving.Predict: [{"instances": [LISTING]}, {"instances": [LISTING, other]}],
+        v2.Infer: [tensors([LISTING]), tensors([LISTING] * 2)],
+    }
+    texts = list(map(json.dumps, bodies[kind]))
+    predictor = registry.load(trained(models), "listings", 1)
+    assert all(asyncio.run(decodes_fast(predictor, kind, text.encode(), {})) for text in texts)
+
+    @settings(max_examples=150)
+    @given(damaged(texts, [*TOKENS, '"5 km"', "20240301", '"2024-03-01T08:00Z"', "kmpl"]))
+    def check(text):
+        asyncio.run(decodes_fast(predictor, kind, text.encode(), {}))
+
+    check()
+
+
+def test_long_texts_are_read_in_slices(models):
+    decoder = RowDecoder(registry.load(trained(models), "listings", 1).reader)
+    records = [LISTING | {"name": f"{row} " + "word " * 2000} for row in range(20)]
+    columns = [[record[name] for record in records] for name in LISTING]
+    assert decoder.fast.rows(json.dumps(records).encode()) is None
+
+    async def sizes(batches):
+        return [len(batch.values) async for batch in batches]
+
+    for batches in (decoder.array(records, reservation()), decoder.columns(columns)):
+        assert asyncio.run(sizes(batches)) == [4] * 5

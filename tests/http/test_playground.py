@@ -6,6 +6,7 @@ import subprocess
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from listings import LISTING, trained
 from pages import encoded, inked, stroke
 from support import CAR, SHIPPED, Server, needs, nginx
 
@@ -170,3 +171,21 @@ def test_the_docs_example_works_behind_a_path_prefix(visit, server, tmp_path):
         page.locator('[data-path="/models/boston/predict"]').click()
         page.get_by_role("button", name="Execute").click()
         expect(page.locator(".live-responses-table")).to_contain_text('"interval"')
+
+
+def test_units_a_date_and_a_name(visit, models):
+    with Server(trained(models)) as server:
+        page = visit(f"{server.url}/#listings")
+        expect(page.locator("#prediction")).to_be_visible()
+        expect(page.get_by_text("Predicted price (kr)")).to_be_visible()
+        expect(page.get_by_text("kmpl or km/kg")).to_be_visible()
+        for name in ("name", "driven", "economy", "listed"):
+            page.get_by_label(name, exact=True).fill(LISTING[name])
+        page.get_by_label("fuel").select_option(LISTING["fuel"])
+        expected = server.answer("listings", LISTING)["prediction"]
+        expect(page.locator("#prediction")).to_have_text(f"{expected:,.0f}")
+        expect(page.get_by_label("Contributions").locator("li")).to_have_count(5)
+        page.get_by_label("driven").fill("9 km")
+        page.get_by_label("listed").fill("soon")
+        expect(page.locator("#field-1-notes")).to_contain_text("is in 'km', and not in 'mi.'")
+        expect(page.locator("#field-3-notes")).to_contain_text("must be a date")

@@ -85,7 +85,7 @@ def test_a_file_as_people_save_it_is_the_clean_data_set(read, saved):
 def test_each_decision_is_told_with_its_reason(read, capsys):
     found = read(FRAME.assign(price=FRAME.price.mask(FRAME.index < 3)))
     assert (list(found.frame), found.categorical) == (
-        ["area", "rooms", "age", "town", "plot", "garage"],
+        ["area", "rooms", "age", "town", "plot", "garage", "sold"],
         ["town", "plot", "garage"],
     )
     assert (set(found.frame["plot"]), "None" in set(found.frame.garage)) == (
@@ -96,8 +96,8 @@ def test_each_decision_is_told_with_its_reason(read, capsys):
     for decision in (
         "3 rows are left out",
         "id: left out (it is an identifier",
-        "sold: left out (it holds dates",
-        "remarks: left out (it is free text",
+        "sold: dates; from 2020-01-01",
+        "remarks: left out (it has 297 different values in 297 rows, like an identifier",
         "country: left out (it is constant",
         "filled with the median",
         "'other' bucket",

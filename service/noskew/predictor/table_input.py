@@ -3,8 +3,6 @@
 from collections.abc import Container, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import partial
-from itertools import islice
 from pathlib import Path
 from typing import IO
 
@@ -25,9 +23,7 @@ from noskew.tables.reader import open_table
 from noskew.tables.survey import number_formats
 from noskew.tables.table import Block, Cell
 
-_SAMPLE_CHARACTERS = 1 << 18
-_SAMPLE_BLOCKS = 16
-_SAMPLE_CELLS = 2000
+_SURVEY_CHARACTERS = 1 << 16
 
 
 @dataclass
@@ -95,20 +91,17 @@ class TableInput:
             if place in self._numbers:
                 continue
             try:
-                sample = partial(self._sample, place)
-                self._readers[at] = field.file_reader(sample, formats.get(place), options)
+                self._readers[at] = field.file_reader(
+                    self._cells(place), formats.get(place), options
+                )
             except UnusualCell as unusual:
                 fault = Finding((), field.name, unusual.code, unusual.message)
                 raise InvalidInput([fault]) from None
 
-    def _sample(self, place: int) -> list[str]:
-        """A column's first distinct texts. They do not depend on the size of the scored blocks."""
-        cells: dict[Cell, None] = {}
-        for block in islice(self.table.blocks(_SAMPLE_CHARACTERS), _SAMPLE_BLOCKS):
-            cells |= dict.fromkeys(block.without_misfits().columns[place])
-            if len(cells) >= _SAMPLE_CELLS:
-                break
-        return [cell for cell in cells if isinstance(cell, str)]
+    def _cells(self, place: int) -> Iterator[str]:
+        """A column from its start, with each cell only once in a block of a fixed size."""
+        for block in self.table.blocks(_SURVEY_CHARACTERS):
+            yield from map(str, dict.fromkeys(block.without_misfits().columns[place]))
 
     @property
     def notes(self) -> list[str]:

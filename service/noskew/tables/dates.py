@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from datetime import date, datetime, timedelta
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 Order = Literal["dmy", "mdy", "ymd"]
@@ -83,7 +84,7 @@ def parse_date(cell: str) -> WrittenDate | None:
     if compact:
         return _parse_iso("T".join(compact.groups()))
     text = " ".join(_without_accents(text).casefold().split())
-    days = _parse_day(text)
+    days = {} if ":" in text else _parse_day(text)
     if days:
         return WrittenDate(days)
     clock = _CLOCK.search(text)
@@ -92,6 +93,8 @@ def parse_date(cell: str) -> WrittenDate | None:
         return None
     zone = _zone(clock["zone"] or "")
     rest = f"{text[: clock.start()]} {text[clock.end() :]}".strip(" ,-")
+    if not rest and zone.startswith("-"):  # 08:00-09:00 is a span of time
+        return None
     if not rest:
         return WrittenDate(dict.fromkeys(ORDERS, seconds % DAY), zone, has_day=False)
     days = _parse_day(rest)
@@ -153,6 +156,7 @@ def _seconds_of_day(clock: re.Match[str]) -> float | None:
     return seconds if minute < 60 and second < 61 and seconds <= DAY else None
 
 
+@lru_cache(4096)
 def _parse_day(text: str) -> dict[Order, float]:
     """The day's start, by each order that fits."""
     text = _FILLER.sub(" ", text).strip(" ,")

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from noskew.tables.options import ReadOptions
-from noskew.tables.table import Block, Cell, Table, to_cell
+from noskew.tables.table import Block, Cell, Table, to_cells
 
 
 def column_cells(column: Any) -> Any:
@@ -43,4 +43,4 @@ def _cells(column: Any) -> list[Cell]:
     if isinstance(cells, np.ndarray):
         is_short = cells.dtype.kind == "f" and cells.itemsize < 8  # a float32 0.1 stays 0.1
         cells = (cells.astype(str).astype(np.float64) if is_short else cells).tolist()
-    return [to_cell(cell.item() if isinstance(cell, np.number) else cell) for cell in cells]
+    return to_cells([cell.item() if isinstance(cell, np.number) else cell for cell in cells])

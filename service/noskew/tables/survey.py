@@ -14,7 +14,7 @@ from typing import Any
 
 from noskew.errors import shown
 from noskew.tables import notation
-from noskew.tables.notation import MARKS, Mark
+from noskew.tables.notation import MARKS, Mark, WrittenNumber
 from noskew.tables.number_format import AMBIGUOUS, NumberFormat, decimal_advice
 from noskew.tables.table import Cell, Table
 
@@ -96,17 +96,7 @@ class _Tally:
 
     @property
     def own_mark(self) -> Mark | None:
-        """The mark that the column shows in too many cells for them to be slips."""
-        mark = _leader(self.votes["."], self.votes[","])
-        if mark is None:
-            return None
-        votes = self.votes[mark]
-        is_enough = (
-            self.grouped[mark] >= 2
-            or (votes >= 5 and votes >= 0.05 * self.ambiguous)
-            or (votes >= 2 and votes >= 0.5 * self.ambiguous)
-        )
-        return mark if is_enough else None
+        return _shown_mark(self.votes, self.grouped, self.ambiguous)
 
     def mark_by_range(self, training_range: Range | None) -> Mark | None:
         """The mark under which the ambiguous cells are like the training values, if only one is."""
@@ -124,6 +114,29 @@ class _Tally:
             if fitting:
                 return fitting[0] if len(fitting) == 1 else None
         return None
+
+
+def _shown_mark(
+    votes: Mapping[Mark, int], grouped: Mapping[Mark, int], ambiguous: int
+) -> Mark | None:
+    """The mark that a column shows in too many cells for them to be slips."""
+    mark = _leader(votes["."], votes[","])
+    if mark is None:
+        return None
+    is_enough = (
+        grouped[mark] >= 2
+        or (votes[mark] >= 5 and votes[mark] >= 0.05 * ambiguous)
+        or (votes[mark] >= 2 and votes[mark] >= 0.5 * ambiguous)
+    )
+    return mark if is_enough else None
+
+
+def certain_mark(numbers: Sequence[WrittenNumber]) -> Mark | None:
+    """The same, for cells that are parsed already, such as `7,4 lt`."""
+    sure = [each for each in numbers if len(each.values) == 1]
+    votes = Counter(mark for each in sure for mark in each.values)
+    grouped = Counter(mark for each in sure if each.has_groups for mark in each.values)
+    return _shown_mark(votes, grouped, sum(each.is_ambiguous for each in numbers))
 
 
 def _one_per_line(cells: Sequence[Any]) -> str:

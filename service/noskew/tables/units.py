@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
 
@@ -86,16 +85,6 @@ def split_magnitude(unit: str) -> tuple[float, str]:
     return 1.0, unit
 
 
-def certain_mark(numbers: Sequence[WrittenNumber]) -> Mark | None:
-    """The decimal mark that cells such as `7,4 lt` show, if four in five of them agree."""
-    votes = Counter(next(iter(each.values)) for each in numbers if len(each.values) == 1)
-    ambiguous = sum(each.is_ambiguous for each in numbers)
-    for mark, count in votes.items():
-        if count >= 0.8 * votes.total() and count >= min(5, 0.5 * ambiguous):
-            return mark
-    return None
-
-
 def likely_mark(numbers: Sequence[WrittenNumber]) -> Mark | None:
     """The decimal mark of distinct cells that all have three digits after their mark, or none.
 
@@ -107,6 +96,8 @@ def likely_mark(numbers: Sequence[WrittenNumber]) -> Mark | None:
     if len(ambiguous) < _FEWEST_CELLS or len(marks) > 1:
         return None
     [mark] = marks
+    if sum(mark not in each.values for each in numbers) > len(ambiguous) / 20:
+        return None
     whole = [abs(each.values[mark]) for each in ambiguous]
     unmarked = [each for each in numbers if len(each.values) == 2 and not each.is_ambiguous]
     has_small_ones = any(0 < abs(each.values[mark]) < 1000 for each in unmarked)

@@ -6,7 +6,7 @@ error: the general decoder then reads that text, and property tests hold the two
 
 import re
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from itertools import chain
 from typing import Any
@@ -29,9 +29,16 @@ _SHORT_TEXT = 600  # bytes, below which Python objects cost less than simdjson's
 _PIXELS_KEY = re.compile(rb'[ \t\r\n]*\{[ \t\r\n]*"pixels"[ \t\r\n]*:')
 _UNUSABLE_IN_NAMES = re.compile(r'["\\\x00-\x1f]')  # by msgspec
 _LONGEST_NAME = 200
+_COST_OF_A_CELL = 30
+MOST_READING_COST = 1 << 15  # between two turns of the event loop
 _ANY_CELL = float | str | bool | None
 _OBJECT = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _ARRAY = msgspec.json.Decoder(list[msgspec.Raw]).decode
+
+
+def reading_cost(cells: Iterable[object]) -> int:
+    """Of cells with a unit, a date or a text, in characters."""
+    return sum([len(cell) + _COST_OF_A_CELL for cell in cells if type(cell) is str])
 
 
 def _holds_objects(array: bytes) -> bool:
@@ -232,8 +239,13 @@ class FastRecords(FastDecoder):
             return self._pack(*(GAP if value is None else value for value in row))
 
 
-class FastRecordsWithParts(FastRecords):
-    """For a table in which some field, such as a text, carries more than one value."""
+class FastRawRecords(FastRecords):
+    """For a table with units, dates or text. A cell may give several values, and take a while."""
+
+    def pack_columns(self, columns: list[Column]) -> Packed | None:
+        pairs = zip(self._records.types, columns, strict=True)
+        cost = sum([reading_cost(column) for field, column in pairs if field.is_costly])
+        return None if cost > MOST_READING_COST else super().pack_columns(columns)
 
     def _pack_row(self, row: Any) -> bytes | None:
         values = [GAP if value is None else value for value in row]
@@ -253,5 +265,5 @@ class FastRecordsWithParts(FastRecords):
 def fast_decoder(records: Records) -> FastDecoder:
     if records.schema.image:
         return FastPictures(records)
-    has_parts = records.row_width > records.schema.width
-    return FastRecordsWithParts(records) if has_parts else FastRecords(records)
+    is_raw = any(field.is_costly for field in records.types)
+    return FastRawRecords(records) if is_raw else FastRecords(records)

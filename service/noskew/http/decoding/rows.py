@@ -1,6 +1,6 @@
 """JSON arrays and tensors of any size, as batches of a bounded size, for all three APIs."""
 
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
 from itertools import chain
 from typing import Any
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from noskew.errors import InvalidInput, shown
 from noskew.http.decoding import jsontext
-from noskew.http.decoding.fast import fast_decoder
+from noskew.http.decoding.fast import MOST_READING_COST, fast_decoder, reading_cost
 from noskew.preprocessing.batch import Batch, Values
 from noskew.preprocessing.columns.records import Records, Repeated
 from noskew.serving.batcher import Packed
@@ -84,11 +84,15 @@ class RowDecoder:
         self.records, self.width = records, records.schema.width
         self.fast = fast_decoder(records)
         self.fast_bytes = max(_FAST_BYTES, _BYTES_PER_PIXEL * self.width)
+        self._is_costly = any(field.is_costly for field in records.types)
         self._rows_at_once = min(_ROWS_AT_ONCE, max(1, _VALUES_AT_ONCE // records.row_width))
 
-    def _slices(self, row_count: int) -> Iterator[slice]:
+    def _slices(self, row_count: int, rows: Iterable[Any]) -> Iterator[slice]:
+        """`rows` has each row's cells, and is read only if some field is costly to read."""
         step = self._rows_at_once
-        return (slice(start, start + step) for start in range(0, row_count, step))
+        if not self._is_costly:
+            return (slice(start, start + step) for start in range(0, row_count, step))
+        return _slices_by_cost(rows, step)
 
     def _unpack(self, packed: Packed) -> Batch:
         return Batch(np.frombuffer(packed).reshape(-1, self.records.row_width))
@@ -107,7 +111,7 @@ class RowDecoder:
         """An array from `jsontext.outline`. `adapt` turns a protocol's record into a native one."""
         if isinstance(data, list):
             reservation.limits.check_rows(len(data))
-            for rows in self._slices(len(data)):
+            for rows in self._slices(len(data), data):
                 yield self.records.records(list(map(adapt, data[rows])) if adapt else data[rows])
             return
         start = 1
@@ -136,7 +140,8 @@ class RowDecoder:
     async def matrix(self, flat: Flat) -> AsyncIterator[Batch]:
         """Whole rows, one after another."""
         width = self.width
-        for rows in self._slices(len(flat) // width):
+        whole_rows = (flat[at : at + width] for at in range(0, len(flat), width))
+        for rows in self._slices(len(flat) // width, whole_rows):
             chunk = flat[rows.start * width : rows.stop * width]
             if isinstance(chunk, np.ndarray):
                 yield self.records.array(chunk.reshape(-1, width))
@@ -151,8 +156,22 @@ class RowDecoder:
         if len(lengths) > 1:
             message = f"the inputs differ in length, from {min(lengths)} to {max(lengths)}"
             raise InvalidInput(message, "wrong_length")
-        for rows in self._slices(len(columns[0])):
+        for rows in self._slices(len(columns[0]), zip(*columns, strict=True)):
             yield self.records.columns([_cells(column[rows]) for column in columns])
+
+
+def _slices_by_cost(rows: Iterable[Any], most_rows: int) -> Iterator[slice]:
+    start = end = cost = 0
+    for end, row in enumerate(rows, 1):
+        if isinstance(row, dict):
+            cost += reading_cost(row.values())
+        else:
+            cost += reading_cost(row if isinstance(row, list | tuple) else [row])
+        if cost >= MOST_READING_COST or end - start == most_rows:
+            yield slice(start, end)
+            start, cost = end, 0
+    if start < end:
+        yield slice(start, end)
 
 
 def _cells(column: Flat) -> Any:

@@ -6,7 +6,8 @@ const MOST_CLASSES = 10;
 export function showAnswer(card, reply) {
   const classifies = "confidence" in reply;
   const value = classifies ? String(reply.prediction) : number(reply.prediction);
-  const nodes = [element("h3", {}, `Predicted ${card.target}`), element("p", { id: "prediction" }, value)];
+  const unit = card.target_unit === "%" ? " (1 is 100%)" : card.target_unit ? ` (${card.target_unit})` : "";
+  const nodes = [element("h3", {}, `Predicted ${card.target}${unit}`), element("p", { id: "prediction" }, value)];
   if (reply.interval) {
     const [lower, upper] = reply.interval.map(number);
     nodes.push(element("p", { id: "interval", className: "muted" }, `90% interval: ${lower} to ${upper}`));
@@ -27,4 +28,4 @@ export function showAnswer(card, reply) {
 }
 
 export const notices = (kind, found) =>
-  found.map(({ field, message }) => notice(kind, field && message.match(/^(is|must|needs|was) /) ? `${field} ${message}` : message));
+  found.map(({ field, message }) => notice(kind, field && message.match(/^(is|has|must|needs|was) /) ? `${field} ${message}` : message));

@@ -12,12 +12,18 @@ function control(feature, start, id) {
     const select = element("select", { id }, ...options);
     return { nodes: [select], main: select, value: () => choices[select.selectedIndex] };
   }
-  const input = element("input", { id, type: "text", inputMode: "decimal", value: start, autocomplete: "off" });
+  if (feature.type === "text" || feature.type === "date") {
+    const long = feature.type === "text";
+    const box = element(long ? "textarea" : "input", { id, value: start, autocomplete: "off", ...(long && { rows: 2 }) });
+    return { nodes: [box], main: box, value: () => box.value.trim() || null };
+  }
+  const inputMode = feature.unit ? "text" : "decimal";
+  const input = element("input", { id, type: "text", inputMode, value: start, autocomplete: "off" });
   const value = () => {
     const text = input.value.trim();
     return text === "" ? null : /^[-+]?[\d.]+(e[-+]?\d+)?$/i.test(text) && Number.isFinite(Number(text)) ? Number(text) : text;
   };
-  if (!feature.range) return { nodes: [input], main: input, value };
+  if (!feature.range || feature.units) return { nodes: [input], main: input, value };
   const [min, max] = feature.range;
   const whole = [min, max, start].every(Number.isInteger);
   const step = whole ? 1 : "any";
@@ -28,14 +34,20 @@ function control(feature, start, id) {
   return { nodes: [input, slider], main: input, value };
 }
 
+function rangeText({ range, unit, units }) {
+  // A percentage is held as a fraction, and of a date the day is enough.
+  const shown = (end) => (typeof end === "string" ? end.split("T")[0] : number(unit === "%" ? 100 * end : end));
+  return `${range.map(shown).join(" to ")} ${(units ?? [unit ?? ""]).join(" or ")}`.trim();
+}
+
 function field(feature, start, index) {
   const id = `field-${index}`;
   const { nodes, main, value } = control(feature, start, id);
   const said = element("div", { id: `${id}-notes` });
   main.setAttribute("aria-describedby", said.id);
-  const range = feature.range && element("small", {}, feature.range.map(number).join(" to "));
+  const range = feature.range && element("small", {}, rangeText(feature));
   const head = element("div", { className: "head" }, element("label", { htmlFor: id }, feature.name), range);
-  return { name: feature.name, value, main, said, node: element("div", { className: "field" }, head, ...nodes, said) };
+  return { name: feature.name, value, main, said, node: element("div", { className: `field ${feature.type}` }, head, ...nodes, said) };
 }
 
 function contributions(why) {

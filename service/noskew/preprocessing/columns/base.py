@@ -1,7 +1,7 @@
 """What every column type does: it reads a cell, checks and encodes it, and describes itself."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -40,6 +40,7 @@ class ColumnType:
     scalar: Scalar  # what the APIs' metadata calls its values
     is_plain_number = False  # it takes only numbers, so decoders may skip `read_cell`
     takes_numbers = False  # a bare number stands in a batch as it is
+    is_costly = False  # reading a string takes so long that a server must do it in slices
     carried = 0
 
     def __init__(self, feature: Feature) -> None:
@@ -57,9 +58,9 @@ class ColumnType:
         return self._read_each(self.read_cell, cells)
 
     def file_reader(
-        self, sample: Callable[[], list[str]], numbers: NumberFormat | None, options: ReadOptions
+        self, cells: Iterator[str], numbers: NumberFormat | None, options: ReadOptions
     ) -> ColumnReader:
-        """For one file, whose first distinct cells `sample` gives. Raises UnusualCell.
+        """For one file, of whose `cells` it may read as many as it needs to. Raises UnusualCell.
 
         A type that takes numbers is told how the file writes them.
         """
@@ -88,7 +89,8 @@ class ColumnType:
         warnings: list[Finding] = []
         for (is_refused, code, message), rows in unusual_rows.items():
             (errors if is_refused else warnings).append(Finding(rows, self.name, code, message))
-        return np.array(values, np.float64), errors, warnings
+        shape = (len(cells), 1 + self.carried) if self.carried else len(cells)
+        return np.array(values, np.float64).reshape(shape), errors, warnings
 
     # Checking and encoding
 

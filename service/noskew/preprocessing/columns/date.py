@@ -1,12 +1,10 @@
 """Fields of dates and times. A batch holds seconds since 1970 on the wall clock."""
 
 import math
-from collections.abc import Callable
-from datetime import date, time
+from collections.abc import Iterator
 from typing import Any, Literal
 
 import msgspec
-import numpy as np
 
 from noskew.errors import shown
 from noskew.preprocessing.batch import GAP, Values
@@ -15,7 +13,15 @@ from noskew.preprocessing.columns.base import ColumnReader, ColumnType, UnusualC
 from noskew.preprocessing.columns.number import number, number_text
 from noskew.schema import Feature, Record, category_key
 from noskew.tables import notation
-from noskew.tables.dates import DAY, Order, WrittenDate, iso_text, offset_seconds, parse_date
+from noskew.tables.dates import (
+    DAY,
+    ORDERS,
+    Order,
+    WrittenDate,
+    iso_text,
+    offset_seconds,
+    parse_date,
+)
 from noskew.tables.number_format import NumberFormat
 from noskew.tables.options import ReadOptions
 
@@ -26,6 +32,8 @@ ORDER_NAMES: dict[Order, str] = {
     "mdy": "month, day, year",
     "ymd": "year, month, day",
 }
+_PROOFS = 50  # cells that settle the order of a file
+_PATIENCE = 100_000  # cells that need no order, after which a file is taken to need none
 _SHORTEST_MARGIN = 366 * DAY
 _UNIX_SECONDS = 1e8, 5e9  # from 1973 to 2128, so that no other unit of time falls between them
 
@@ -39,14 +47,13 @@ class DateFormat(Record, frozen=True):
     unix: UnixUnit | None = None  # what a number counts since 1970, if it is no compact date
 
     def parse(self, cell: Any) -> WrittenDate | None:
-        if isinstance(cell, date | time | np.datetime64):
-            return parse_date(str(cell))
+        """The native dates of Python, NumPy and pandas print as ISO 8601."""
         value = number(cell) if self.unix or not isinstance(cell, str) else None
         if value is None or math.isnan(value):
-            return parse_date(cell) if isinstance(cell, str) else None
+            return None if isinstance(cell, list | dict) else parse_date(str(cell))
         seconds = value / 1000 if self.unix == "milliseconds" else value
         if self.unix and _UNIX_SECONDS[0] <= seconds <= _UNIX_SECONDS[1]:
-            return parse_date(iso_text(seconds) if seconds % DAY else f"{iso_text(seconds)}T00")
+            return WrittenDate(dict.fromkeys(ORDERS, seconds), "+00:00")
         return parse_date(number_text(value))
 
     def seconds(self, written: WrittenDate) -> float:
@@ -56,7 +63,7 @@ class DateFormat(Record, frozen=True):
         if self.order and self.order not in written.values:
             order = ORDER_NAMES[self.order]
             raise UnusualCell("not_a_date", f"is not written as in training: {order}")
-        if not self.order and written.is_ambiguous:
+        if self.has_day and not self.order and written.is_ambiguous:
             raise UnusualCell("ambiguous_date", "does not show which is its day, and its month")
         seconds = written.values[self.order or next(iter(written.values))]
         is_known = not written.zone or written.zone in self.zones
@@ -75,6 +82,7 @@ class DateFormat(Record, frozen=True):
 class DateType(ColumnType):
     json_cell = str | int | None
     scalar = "string"
+    is_costly = True
 
     def __init__(self, feature: Feature) -> None:
         super().__init__(feature)
@@ -102,18 +110,25 @@ class DateType(ColumnType):
         return is_missing_date(text) or category_key(text) in self._missing_words
 
     def file_reader(
-        self, sample: Callable[[], list[str]], numbers: NumberFormat | None, options: ReadOptions
+        self, cells: Iterator[str], numbers: NumberFormat | None, options: ReadOptions
     ) -> ColumnReader:
         """A file in another order is refused whole, since its first twelve days would fit."""
         order = self._format.order
-        fitting, others = 0, []
-        for cell in sample() if order else ():
+        if order is None:
+            return self.read
+        others: list[str] = []
+        fitting = without_order = 0
+        for cell in cells:
             written = parse_date(cell)
-            if written and order not in written.values and not self._is_missing(cell):
+            if written and order not in written.values:
                 others.append(cell)
             elif written and not {"dmy", "mdy"} <= written.values.keys():
                 fitting += 1
-        if order and len(others) > 0.1 * fitting:
+            elif not written or not written.is_ambiguous:
+                without_order += 1
+            if len(others) + fitting >= _PROOFS or without_order >= _PATIENCE:
+                break
+        if len(others) > fitting / 10:
             raise UnusualCell(
                 "not_a_date",
                 f"has dates such as {shown(others[0].strip())}, and was trained on "
@@ -160,9 +175,8 @@ class DateType(ColumnType):
         order = f", or as {ORDER_NAMES[self._format.order]}" if self._format.order else ""
         kind = "A date" if self._format.has_day else "A time of day"
         about = f"{kind}, in ISO 8601{order}. Trained on {low} to {high}."
-        return {"type": ["string", "number"] if self._format.unix else "string"} | {
-            "description": about
-        }
+        json_type = ["string", "number"] if self._format.unix else "string"
+        return {"type": json_type, "description": about}
 
 
 def is_missing_date(text: str) -> bool:

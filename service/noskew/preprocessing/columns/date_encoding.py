@@ -59,6 +59,8 @@ _CYCLES: dict[str, Callable[[Values], Values]] = {
 def fit(seconds: Values) -> DateEncoding:
     """Keeps the cycles that the training rows have been all the way around."""
     known = seconds[~np.isnan(seconds)]
+    if known.min() >= 0 and known.max() < _DAY:  # times of day, which come without a date
+        return DateEncoding(["hour", "hour sine", "hour cosine"], 0.0, float(_DAY))
     span = np.ptp(known)
     names = ["trend"]
     if span >= _DAY and np.ptp(_hour(known)):

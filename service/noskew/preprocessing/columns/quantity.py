@@ -1,8 +1,9 @@
 """Fields of numbers with a unit. With several units, a part says which one a cell had."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import islice
 from typing import Any
 
 from noskew.errors import listing, shown
@@ -14,9 +15,11 @@ from noskew.tables import notation
 from noskew.tables.notation import Mark, WrittenNumber
 from noskew.tables.number_format import AMBIGUOUS, NumberFormat, decimal_advice
 from noskew.tables.options import ReadOptions
-from noskew.tables.units import certain_mark, likely_mark, parse_quantity, split_magnitude, unit_key
+from noskew.tables.survey import certain_mark
+from noskew.tables.units import likely_mark, parse_quantity, split_magnitude, unit_key
 
 NO_UNIT = -1
+_SAMPLE_CELLS = 2000
 
 
 class Units:
@@ -52,6 +55,7 @@ class Units:
 class QuantityType(NumberType):
     json_cell = float | str | None
     is_plain_number = False
+    is_costly = True
 
     def __init__(self, feature: Feature) -> None:
         super().__init__(feature)
@@ -61,9 +65,11 @@ class QuantityType(NumberType):
         self.scalar = "string" if self.carried else "number"
 
     def read_cell(self, cell: Any) -> Any:
-        # A program that writes "1.234" means decimals, whatever the training file meant by it.
-        mark = self.feature.decimal
-        return self._read_cell(mark, "." if mark == "." else None, "send it as a number", cell)
+        # A program that sends "1.234" means decimals, unless the training file meant thousands.
+        mark = bare_mark = self.feature.decimal
+        if isinstance(cell, str) and notation.PLAIN_NUMBER.fullmatch(cell.strip()):
+            bare_mark = None if mark == "," else "."
+        return self._read_cell(mark, bare_mark, "send it as a number", cell)
 
     def _read_cell(self, mark: Mark | None, bare_mark: Mark | None, advice: str, cell: Any) -> Any:
         written = parse_quantity(cell) if isinstance(cell, str) else None
@@ -91,10 +97,11 @@ class QuantityType(NumberType):
         return self._read_each(self.read_cell, cells) if self.carried else super().read(cells)
 
     def file_reader(
-        self, sample: Callable[[], list[str]], numbers: NumberFormat | None, options: ReadOptions
+        self, cells: Iterator[str], numbers: NumberFormat | None, options: ReadOptions
     ) -> ColumnReader:
         """The file's own cells may show another decimal mark than the training file had."""
-        written = [each for each in map(parse_quantity, sample()) if each and each.unit]
+        sample = set(islice(cells, _SAMPLE_CELLS))
+        written = [each for each in map(parse_quantity, sample) if each and each.unit]
         mark = options.decimal or certain_mark(written)
         if mark is None:
             marks = {self.feature.decimal, likely_mark(written)} - {None}

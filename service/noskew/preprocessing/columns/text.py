@@ -1,15 +1,14 @@
 """Fields of names and free text. A batch holds a text's length, and carries its encoding."""
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import msgspec
 import numpy as np
 
 from noskew.errors import shown
-from noskew.preprocessing.batch import GAP, Values
-from noskew.preprocessing.columns.base import LARGEST, ColumnType, Reading, UnusualCell
+from noskew.preprocessing.batch import GAP
+from noskew.preprocessing.columns.base import LARGEST, ColumnType, UnusualCell
 from noskew.preprocessing.columns.number import number, number_text
 from noskew.preprocessing.columns.text_encoding import TextEncoder, TextEncoding
 from noskew.schema import Feature
@@ -36,6 +35,7 @@ def as_text(cell: Any) -> str | None:
 class TextType(ColumnType):
     json_cell = str | None
     scalar = "string"
+    is_costly = True
 
     def __init__(self, feature: Feature) -> None:
         super().__init__(feature)
@@ -55,10 +55,6 @@ class TextType(ColumnType):
             return [GAP, *parts]
         is_foreign = parts[self._known_share] < _LEAST_KNOWN_SHARE
         return [_FOREIGN if is_foreign else len(text), *parts]
-
-    def read(self, cells: Sequence[Any] | Values) -> Reading:
-        values, errors, warnings = self._read_each(self.read_cell, cells)
-        return values.reshape(len(cells), 1 + self.carried), errors, warnings
 
     def usual_range(self) -> tuple[float, float]:
         return 0, LARGEST

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Mapping
 from itertools import islice
+from weakref import WeakKeyDictionary
 
 from noskew.errors import shown
 from noskew.preprocessing.columns.date import DateFormat, UnixUnit, is_missing_date
@@ -18,6 +19,8 @@ Dates = Mapping[Cell, WrittenDate]
 _SAMPLE_CELLS = 200
 _NAMES_A_TIME = re.compile(r"(?i:date|time_?stamp|epoch|unix|(?:^|[\s_.-])(?:time|ts|at|dt)$)")
 _RECENT_SECONDS = 9.4e8, 2.3e9  # from 2000 to 2042
+_FIRST_COMPACT_DATE = 1900_01_01
+_PARSED: WeakKeyDictionary[Column, dict[UnixUnit | None, Dates]] = WeakKeyDictionary()
 _DOTTED = re.compile(r"\s*\d\d?\. ?\d\d?\.")
 
 
@@ -25,18 +28,24 @@ def holds_dates(column: Column) -> bool:
     """Nine in ten rows must be dates, and all of them if the cells are numbers."""
     if column.is_numeric and _NAMES_A_TIME.search(column.name) and _unix_unit(column):
         return True
+    if column.is_numeric and not column.numbers().median() >= _FIRST_COMPACT_DATE:
+        return False
     sample = list(islice(column.cell_counts, _SAMPLE_CELLS))
     if sum(DateFormat().parse(cell) is not None for cell in sample) <= len(sample) / 2:
         return False
     counts = column.cell_counts
-    date_rows = sum(counts[cell] for cell in parse_all(column, DateFormat()))
+    date_rows = sum(counts[cell] for cell in parse_all(column))
     rows = sum(count for cell, count in counts.items() if not is_missing_date(str(cell)))
     return date_rows >= (0.99 if column.is_numeric else 0.9) * rows
 
 
-def parse_all(column: Column, date_format: DateFormat) -> Dates:
-    parsed = {cell: date_format.parse(cell) for cell in column.cell_counts}
-    return {cell: written for cell, written in parsed.items() if written}
+def parse_all(column: Column, unix: UnixUnit | None = None) -> Dates:
+    known = _PARSED.setdefault(column, {})
+    if unix not in known:
+        parsed = map(DateFormat(unix=unix).parse, column.cell_counts)
+        pairs = zip(column.cell_counts, parsed, strict=True)
+        known[unix] = {cell: written for cell, written in pairs if written}
+    return known[unix]
 
 
 def _unix_unit(column: Column) -> UnixUnit | None:
@@ -52,14 +61,16 @@ def settle(
 ) -> tuple[DateFormat, Dates]:
     """`file_orders` are those that the file's columns show by themselves."""
     unix = live.unix if live else None
-    dates = parse_all(column, DateFormat(unix=unix))
+    dates = parse_all(column, unix)
     if len(dates) < len(column.cell_counts) / 2 and _unix_unit(column):
         unix = _unix_unit(column)
-        dates = parse_all(column, DateFormat(unix=unix))
-    has_day = sum(each.has_day for each in dates.values()) >= len(dates) / 2
-    dates = {cell: each for cell, each in dates.items() if each.has_day == has_day}
-    order = own_order(column, dates)
-    ambiguous = [cell for cell, each in dates.items() if each.is_ambiguous]
+        dates = parse_all(column, unix)
+    # Where many cells have no day, the time of day is all that the cells have in common.
+    counts = column.cell_counts
+    has_day = sum(counts[cell] for cell in dates if not dates[cell].has_day) < 0.1 * column.filled
+    dates = {cell: each for cell, each in dates.items() if each.has_day or not has_day}
+    order = own_order(column, dates) if has_day else None
+    ambiguous = [cell for cell, each in dates.items() if has_day and each.is_ambiguous]
     if order is None and ambiguous:
         order = _order_from_outside(column, dates, live, file_orders)
     if order is None and ambiguous:

@@ -41,7 +41,7 @@ def date_orders(columns: list[Column]) -> set[Order]:
     orders = set()
     for column in columns if len(columns) > 1 else ():
         with suppress(Problem):  # which is raised when the column is read
-            orders.add(dates.own_order(column, dates.parse_all(column, DateFormat())))
+            orders.add(dates.own_order(column, dates.parse_all(column)))
     return {order for order in orders if order}
 
 

@@ -12,8 +12,9 @@ from noskew.preprocessing.columns.base import UnusualCell
 from noskew.preprocessing.columns.quantity import NO_UNIT, Units
 from noskew.tables.notation import WrittenNumber
 from noskew.tables.number_format import AMBIGUOUS, decimal_advice
+from noskew.tables.survey import certain_mark
 from noskew.tables.table import Cell
-from noskew.tables.units import certain_mark, likely_mark, parse_quantity, split_magnitude, unit_key
+from noskew.tables.units import likely_mark, parse_quantity, split_magnitude, unit_key
 from noskew.training.data.columns import Column
 from noskew.training.data.levels import RARE
 from noskew.training.data.sources import SourceColumn
@@ -29,10 +30,10 @@ def find_units(column: Column, is_asked: bool = False) -> list[str]:
 
     If the user has asked for numbers, any number of other cells may stand among them.
     """
-    counts = column.cell_counts
     has_symbol = column.number_format.currency or column.number_format.is_percent
     if not (has_symbol or _may_have_units(column.words)):
         return []
+    counts = column.cell_counts
     rows_by_unit: Counter[str] = Counter()
     bare: dict[Cell, float] = {}
     sizes, others = [], []
@@ -102,14 +103,19 @@ def read_units(column: SourceColumn, units: Sequence[str]) -> SourceColumn:
     parsed = [parse_quantity(cell) if isinstance(cell, str) else None for cell in column.cells]
     with_unit = [each for each in parsed if each and each.unit]
     options = column.number_format.options
-    mark = options.decimal or certain_mark(with_unit) or likely_mark(with_unit)
-    mark = mark or column.number_format.mark
+    shown_mark = options.decimal or certain_mark(with_unit)
+    mark = shown_mark or likely_mark(with_unit) or column.number_format.mark
     reader = Units(units)
     numbers, refusals = column.numbers.copy(), dict(column.refusals)
     places = np.full(len(parsed), NO_UNIT)
     note = None
+    is_strict = options.decimal or any(each.is_ambiguous for each in with_unit)
     for at, (cell, written) in enumerate(zip(column.cells, parsed, strict=True)):
         if written is None or (not written.unit and units[0] == "%"):
+            continue
+        if is_strict and mark and mark not in written.values:  # 98,00 kr among 90,000 kr is a slip
+            numbers[at] = np.nan
+            refusals[cell] = "is not written like the other numbers of its column"
             continue
         try:
             numbers[at], places[at] = reader.read(written, mark)
@@ -118,10 +124,11 @@ def read_units(column: SourceColumn, units: Sequence[str]) -> SourceColumn:
             advice = f"; {decimal_advice(options)}" if unusual.message == AMBIGUOUS else ""
             numbers[at], refusals[cell] = np.nan, unusual.message + advice
             continue
-        is_remarkable = written.is_ambiguous or unit_key(written.unit) != unit_key(
-            units[places[at]]
-        )
-        if note is None and is_remarkable and (written.unit or written.is_ambiguous):
+        has_magnitude = written.unit and unit_key(written.unit) != unit_key(units[places[at]])
+        has_thousands = written.is_ambiguous and (mark == "," or "," in str(cell))
+        if note is None and (
+            has_magnitude or has_thousands or (written.is_ambiguous and not shown_mark)
+        ):
             note = f"{shown(str(cell).strip())} is read as {numbers[at]:.15g}"
     return replace(
         column,

@@ -26,9 +26,11 @@ def are_identifiers(counts: pd.Series, unique_share: float) -> bool:
     long_numbers = sum(len(level) > 4 and level.isdecimal() for level in levels)
     if long_numbers > len(levels) / 2 or all(map(str.isdecimal, levels)):
         return (len(counts) > 20 and unique_share > 0.5) or counts.max() < RARE
-    if unique_share < 0.9 or len(counts) <= 20:
+    if unique_share <= 0.5 or len(counts) <= 20:
         return False
     are_codes = np.mean([_CODE.fullmatch(level) is not None for level in levels]) > 0.8
+    if unique_share < 0.9 and np.median(list(map(len, levels))) < 6:  # such as the cabin C85
+        return False
     patterns = Counter(_DIGITS.sub("0", level) for level in levels)
     are_numbered = len(patterns) <= 3 and all(pattern.count("0") == 1 for pattern in patterns)
     are_tokens = len(set(map(len, levels))) == 1 and all(map(_is_one_ascii_word, levels))
@@ -41,12 +43,11 @@ def _is_one_ascii_word(text: str) -> bool:
 
 def are_texts(counts: pd.Series) -> bool:
     """Whether too many rows would share the categories' "other" bucket, or the cells are prose."""
-    if counts.max() < RARE:
+    if counts.max() < RARE or len(counts) > MOST_LEVELS:
         return True
     if len(counts) <= 30:
         return False
-    common = counts.iloc[:MOST_LEVELS]
-    rare_share = 1 - common[common >= RARE].sum() / counts.sum()
+    rare_share = counts[counts < RARE].sum() / counts.sum()
     word_count = np.mean([len(level.split()) for level in _sample(counts)])
     return bool(word_count > 5 or rare_share > (0.03 if word_count >= 2 else 0.1))
 
