@@ -54,6 +54,11 @@ def test_a_later_date_has_the_trend_of_the_most_recent_rows():
     assert dates["trend"].tolist() == [10, 90, 90, 90]
 
 
+def test_dates_that_span_decades_differ_up_to_their_last_weeks():
+    encoding = date_encoding.fit(hourly("2000-01-01", 20 * 365)[::240])
+    assert encoded_dates(encoding, "2018-06-01", "2019-06-01")["trend"].diff()[1] == 365
+
+
 def test_a_cycle_that_training_did_not_go_around_is_left_out():
     days = hourly("2020-01-01", 100)[::24]
     assert date_encoding.fit(days).names == ["trend", "weekday", "weekend"]

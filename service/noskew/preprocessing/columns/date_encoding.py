@@ -12,7 +12,10 @@ _DAY = 24 * _HOUR
 _YEAR = 365.2425 * _DAY
 _THURSDAY = 3  # the weekday of 1 January 1970, where Monday is 0
 _SATURDAY = 5
-_RECENT_SHARE = 0.1  # of the training rows; they share the trend's last value
+# The latest tenth of the training rows share the trend's last value, as far as they are within 60
+# days. Over longer times, as between the newest cars of a list, the date still matters.
+_RECENT_SHARE = 0.1
+_RECENT_SECONDS = 60 * _DAY
 
 
 class DateEncoding(Record, frozen=True):
@@ -69,7 +72,8 @@ def fit(seconds: Values) -> DateEncoding:
         names += ["weekday", "weekend"]
     if span >= 0.9 * _YEAR:
         names += ["season sine", "season cosine"]
-    end = np.quantile(known, 1 - _RECENT_SHARE, method="higher")
+    recent, nearly_last = np.quantile(known, [1 - _RECENT_SHARE, 0.998], method="higher")
+    end = max(recent, nearly_last - _RECENT_SECONDS)
     if end == known.min():  # nearly all rows have the first date
         end = known.max()
     return DateEncoding(names, float(known.min()), float(end))

@@ -107,7 +107,8 @@ def number_slots(texts: Sequence[list[str]]) -> list[NumberSlot]:
         if count < fewest or len(slots) == _MOST_SLOTS:
             break
         numbers = found[name]
-        low, high = np.quantile(list(numbers.values()), [0.002, 0.998]).tolist()
+        # Rounded, since the largest may be someone's telephone number.
+        low, high = np.quantile(list(numbers.values()), [0.002, 0.998]).round(2).tolist()
         is_repeat = any(
             len(numbers.items() & found[slot.name].items()) > 0.9 * counts[slot.name]
             for slot in slots
