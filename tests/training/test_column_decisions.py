@@ -68,6 +68,13 @@ def test_one_slip_never_divides_the_others(read, capsys):
     assert "missing values include '98,00 kr'" in capsys.readouterr().err
 
 
+def test_a_few_cells_do_not_lend_their_unit_to_bare_numbers(read):
+    for others in (["12o"], ["34.5 Sq. Meter"] * 30):
+        found = read([*AMOUNTS, *others], numeric=["x"])
+        assert (found.notations, found.frame.x.isna().sum()) == ({}, len(others))
+    assert read([*AMOUNTS[:60], *(f"{x} km" for x in AMOUNTS)]).notations["x"].units == ["km"]
+
+
 def test_two_units_are_kept_apart_and_stop_a_target(read):
     cells = [
         f"{amount} {'km/kg' if row % 4 == 0 else 'kmpl'}" for row, amount in enumerate(AMOUNTS)
@@ -151,6 +158,11 @@ def test_an_order_that_nothing_shows_is_a_stop(read):
 def test_times_of_day_beside_some_with_a_date(read):
     found = read(["13:15", "3/4/24 1:10", "22:20"] * 40)
     assert found.frame.x[:3].tolist() == [47_700, 4200, 80_400]
+
+
+def test_what_databases_write_for_no_date_is_a_missing_value(read):
+    found = read([*DAYS.astype(str), *["0000-00-00", "0001-01-01", "9999-12-31 00:00"] * 20])
+    assert found.frame.x.dropna().tolist() == SECONDS
 
 
 def test_two_orders_in_one_column_are_a_stop(read):

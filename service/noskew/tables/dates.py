@@ -13,6 +13,7 @@ DAY = 86_400
 _EPOCH = datetime(1970, 1, 1)
 _LONGEST_CELL = 80
 _LAST_SHORT_YEAR = 2044  # so 44 is 2044, and 45 is 1945
+_YEARS = range(1000, 9999)  # databases write the years 1 and 9999 for no date
 _ISO = re.compile(
     r"(?:\d{4}-\d\d-\d\d|(?:19|20)\d{6}|\d{4}-?W\d\d-?\d)"
     r"(?:[T ]\d\d(?::?\d\d(?::?\d\d(?:[.,]\d+)?)?)?(?:Z|[+-]\d\d(?::?\d\d)?)?)?",
@@ -132,6 +133,8 @@ def _parse_iso(text: str) -> WrittenDate | None:
         moment = datetime.fromisoformat(text)
     except ValueError:
         return None
+    if moment.year not in _YEARS:
+        return None
     offset, zone = moment.utcoffset(), ""
     if offset is not None:
         moment, zone = moment.replace(tzinfo=None), _offset_text(offset.total_seconds())
@@ -209,4 +212,4 @@ def _start_of(year: str, month: str, day: str) -> float | None:
         days = date(full_year, int(month), int(day)).toordinal() - _EPOCH.toordinal()
     except ValueError:
         return None
-    return float(days * DAY) if full_year >= 1000 else None
+    return float(days * DAY) if full_year in _YEARS else None

@@ -1,7 +1,9 @@
 """Fields of dates and times. A batch holds seconds since 1970 on the wall clock."""
 
 import math
+import re
 from collections.abc import Iterator
+from datetime import date
 from typing import Any, Literal
 
 import msgspec
@@ -34,6 +36,7 @@ ORDER_NAMES: dict[Order, str] = {
 }
 _PROOFS = 50  # cells that settle the order of a file
 _PATIENCE = 100_000  # cells that need no order, after which a file is taken to need none
+_NO_DATE = re.compile(r"0000-00-00|0001-01-01|9999-12-31|NaT$")  # as databases and pandas write it
 _SHORTEST_MARGIN = 366 * DAY
 _UNIX_SECONDS = 1e8, 5e9  # from 1973 to 2128, so that no other unit of time falls between them
 
@@ -92,7 +95,7 @@ class DateType(ColumnType):
     def read_cell(self, cell: Any) -> float:
         written = self._format.parse(cell)
         if written is None:
-            if cell is None or (isinstance(cell, str) and self._is_missing(cell)):
+            if cell is None or (isinstance(cell, str | date) and self._is_missing(str(cell))):
                 return GAP
             message = f"must be a date such as {shown(self.feature.example)}, not {shown(cell)}"
             raise UnusualCell("not_a_date", message)
@@ -180,5 +183,5 @@ class DateType(ColumnType):
 
 
 def is_missing_date(text: str) -> bool:
-    is_zero = text.strip().startswith("0000-00-00")  # as MySQL writes it
-    return notation.is_gap(text) or notation.is_placeholder(text) or is_zero or text == "NaT"
+    is_stand_in = _NO_DATE.match(text.strip()) is not None
+    return notation.is_gap(text) or notation.is_placeholder(text) or is_stand_in

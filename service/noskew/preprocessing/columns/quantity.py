@@ -47,7 +47,7 @@ class Units:
         factor, unit = split_magnitude(written.unit)
         place = self._places.get(unit_key(unit))
         if place is None:
-            known = listing(filter(None, self._units))
+            known = listing(filter(None, self._units)) if any(self._units) else "plain numbers"
             raise UnusualCell("wrong_unit", f"is in {shown(written.unit)}, and not in {known}")
         return value * factor, place
 

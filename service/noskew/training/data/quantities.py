@@ -50,24 +50,27 @@ def find_units(column: Column, is_asked: bool = False) -> list[str]:
     ranked = sorted(groups.values(), key=Counter.total, reverse=True)[:_MOST_UNITS]
     kept = ranked[:1] + [each for each in ranked[1:] if each.total() >= _FEWEST_ROWS]
     units = [each.most_common(1)[0][0] for each in kept]
-    if is_asked or not units or (has_symbol and not column.has_strays):
+    if not units or (has_symbol and not column.has_strays):
         return units
 
     unit_rows = sum(each.total() for each in kept)
     bare_rows = sum(counts[cell] for cell in bare)
+    bare_sizes = [size for size in bare.values() if size]
+    if unit_rows < 0.1 * (unit_rows + bare_rows) and not (has_magnitudes and unit_rows >= RARE):
+        return []  # typos such as 12o, which say nothing of the other cells' unit
+    if bare_rows >= RARE and bare_sizes and not has_magnitudes:
+        most_times = 2 if bare_rows > unit_rows else 20
+        if not 1 / most_times < np.median(sizes) / np.median(bare_sizes) < most_times:
+            return []  # such as 850 beside 1.2 kg, which are not in one unit
+    if is_asked:
+        return units
     words = [cell for cell in others if not any(map(str.isdigit, cell))]
     word_rows = sum(counts[cell] for cell in words) if len(words) <= 3 else 0
-    if unit_rows + bare_rows < 0.9 * (column.filled - word_rows):
-        return []
-    if unit_rows < 0.1 * (column.filled - word_rows) and not (has_magnitudes and unit_rows >= RARE):
+    if unit_rows + bare_rows < 0.9 * (column.filled - word_rows) or unit_rows < 0.1 * word_rows:
         return []
     has_common_word = any(counts[cell] >= RARE for cell in others)
-    if len(counts) <= _FEW_LEVELS and (len(units) > 1 or has_common_word or any(bare.values())):
+    if len(counts) <= _FEW_LEVELS and (len(units) > 1 or has_common_word or bare_sizes):
         return []  # levels, such as 1 day, 2 weeks and never
-    if bare_rows >= RARE and any(bare.values()) and not has_magnitudes:
-        ratio = np.median(sizes) / np.median([size for size in bare.values() if size])
-        if not 0.05 < ratio < 20:  # such as 850 beside 1.2 kg, which are not in one unit
-            return []
     return units
 
 
