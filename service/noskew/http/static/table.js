@@ -35,9 +35,9 @@ function control(feature, start, id) {
 }
 
 function rangeText({ range, unit, units }) {
-  // A percentage is held as a fraction, and of a date the day is enough.
-  const shown = (end) => (typeof end === "string" ? end.split("T")[0] : number(unit === "%" ? 100 * end : end));
-  return `${range.map(shown).join(" to ")} ${(units ?? [unit ?? ""]).join(" or ")}`.trim();
+  const ends = range.map((end) => (typeof end === "string" ? end.split("T")[0] : number(end)));
+  const named = units ? units.join(" or ") : unit === "%" ? "(1 is 100%)" : (unit ?? "");
+  return `${ends.join(" to ")} ${named}`.trim();
 }
 
 function field(feature, start, index) {
