@@ -44,7 +44,8 @@ def fit_networks(
     rows, input_count = inputs.shape
     # 120 epochs on a small table and 16 on a large one; a wide table gets down to half as many.
     steps_per_epoch = rows / trainer.batch_size
-    steps = np.clip(120 * steps_per_epoch, 600, max(3200, 16 * steps_per_epoch))
+    usual_limit = 3200 * min(1, 256 / trainer.batch_size)
+    steps = np.clip(120 * steps_per_epoch, 600, max(usual_limit, 16 * steps_per_epoch))
     first_layer_inputs = input_count + 2 * (len(bins.columns) if bins else 0)
     penalty = rows**-0.5  # more rows need less regularisation
     hyperparameters = Hyperparameters(
