@@ -7,8 +7,9 @@ FOLDER holds comma-separated UTF-8 files, and a tables.toml with a section for e
     measure = "MAE"         # or "log loss" for two classes, or "error rate"
     by_time = true          # optional: the rows are in order of time, so hold out the last ones
 
-A quarter of each table is held out, the same rows for all. The rivals' answers are kept in
-BENCHMARK_DIR, and computed again only when the table or their script changes.
+A quarter of each table is held out, the same rows for all. Any that noskew refuses are counted, and
+left out of every score. The rivals' answers are kept in BENCHMARK_DIR, and computed again only when
+the table or their script changes.
 """
 
 import argparse
@@ -63,10 +64,8 @@ def split(table: Table) -> tuple[Path, pd.Series]:
 
 
 def score(path: Path, truth: pd.Series, measure: str) -> float:
-    """The error of a file of answers. It is NaN if a row has none."""
-    answers = pd.read_csv(path, dtype={"prediction": str})
-    if answers["prediction"].isna().any():
-        return np.nan
+    """The error of a file of answers, on the rows that `truth` has."""
+    answers = pd.read_csv(path, dtype={"prediction": str}).loc[truth.index]
     if measure == "MAE":
         numbers = truth.str.replace(r"[^\d.-]", "", regex=True).astype(float)
         return float((answers["prediction"].astype(float) - numbers).abs().mean())
@@ -117,12 +116,15 @@ def main() -> None:
         folder, truth = split(table)
         run_rivals(table, folder)
         seconds = run_noskew(table, folder)
+        refused = pd.read_csv(folder / "noskew.csv")["prediction"].isna()
+        truth = truth[~refused]
         errors = [score(folder / f"{x}.csv", truth, table.measure) for x in ("noskew", *_RIVALS)]
         ratios.append(errors[0] / min(errors[1:]))
         figures = [f"{error:,.0f}" if error >= 1000 else f"{error:#.4g}" for error in errors]
-        rows.append([name, table.measure, *figures, f"{ratios[-1]:.2f}", f"{seconds:.0f}"])
+        figures += [f"{ratios[-1]:.2f}", str(refused.sum()), f"{seconds:.0f}"]
+        rows.append([name, table.measure, *figures])
         print(*rows[-1], sep="  ", file=sys.stderr)
-    print_table(["Table", "Measure", "noskew", *_RIVALS, "Ratio to the best", "Seconds"], rows)
+    print_table(["Table", "Measure", "noskew", *_RIVALS, "Ratio", "Refused", "Seconds"], rows)
     print(f"Geometric mean of the ratios: {geometric_mean(ratios):.3f}")
 
 
