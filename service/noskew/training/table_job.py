@@ -44,6 +44,8 @@ def train_on(
 
 
 def train_from_python(data: Any, target: str, name: str, root: Path, given: dict[str, Any]) -> int:
+    from threadpoolctl import threadpool_limits
+
     defaults = TrainOptions(str(target))
     known = [*(each.name for each in fields(defaults)), "seed", *_READING]
     given = {option: value for option, value in given.items() if value is not None}
@@ -59,7 +61,10 @@ def train_from_python(data: Any, target: str, name: str, root: Path, given: dict
     seed = given.pop("seed", 0)
     reading = ReadOptions(**{option: given.pop(option, None) for option in _READING})
     options = TrainOptions(str(target), **given)
-    return train_on(_table(data, reading), name, root, seed, options, reading)
+    # A notebook that has imported scikit-learn has loaded OpenMP with threads that spin, which
+    # this package's setting comes too late to change. One thread is fast on a busy machine too.
+    with threadpool_limits(1, "openmp"):
+        return train_on(_table(data, reading), name, root, seed, options, reading)
 
 
 def _table(data: Any, reading: ReadOptions) -> Path | Table:
