@@ -31,7 +31,7 @@ def is_table_file(content_type: str, body: bytes | bytearray) -> bool:
     """Whether a table model should read this body as a file. JSON is JSON under any usual type."""
     kind = content_type.lstrip().lower()
     if kind.startswith(_DELIMITED_TYPES):
-        return not STARTS_AS_JSON.match(body[:4096].decode("latin-1"))
+        return not STARTS_AS_JSON.match(body[:4096].decode("utf-8-sig", "replace"))
     return kind.startswith(_OTHER_TYPES) or body.startswith(BINARY_SIGNATURES)
 
 
