@@ -111,7 +111,7 @@ def train_table(
 
     test_outputs = {"network": answers.outputs}
     test_outputs |= baselines.fit_and_predict(
-        scaled[train], truth, class_count, scaled[dataset.test]
+        scaled[train], truth, class_count, scaler.transform(fields.frame.iloc[dataset.test])
     )
     test_errors = {name: evaluation.error(test_truth, each) for name, each in test_outputs.items()}
     comparison = {f"test {measure}": test_errors}
