@@ -75,7 +75,9 @@ def test_files_get_exactly_the_json_answers(server, models, tmp_path, fresh, exp
     assert [[float(row["lower"]), float(row["upper"])] for row in rows] == expected["intervals"]
     assert [int(row.get("id") or row["ID"]) for row in rows] == fresh.id.tolist()
     assert rows_of(server.post("/models/homes/predict", content=body, headers=CSV).text) == rows
-    assert server.post("/models/homes/predict", files={"file": body}).json() == expected
+    reply = server.post("/models/homes/predict", files={"file": body}).json()
+    reply["warnings"] = [each for each in reply["warnings"] if each["code"] != "file"]
+    assert reply == expected
 
 
 def test_a_bad_row_keeps_its_place(server):

@@ -178,8 +178,9 @@ def test_over_http_a_message_names_the_query_parameter(server):
     assert post(row, "?columns=" + ",".join(CAR)).json() == expected
     polish = f"[id],{','.join(CAR)}\nŁąka,{row}".encode("cp1250")
     assert "?encoding=cp1250" in post(polish).text
-    assert post(polish, "?encoding=cp1250").json() == expected
-    assert post(polish, content_type="text/csv; charset=windows-1250").json() == expected
+    by_query = post(polish, "?encoding=cp1250").json()
+    assert by_query["predictions"] == expected["predictions"]
+    assert post(polish, content_type="text/csv; charset=windows-1250").json() == by_query
     mixed = f"{';'.join(CAR)}\n" + "3;78.945;1;2;14.5;177;73;123\n" * 2
     assert "?decimal=," in post(mixed).text
     assert post(mixed, "?decimal=.").status_code == 200

@@ -27,3 +27,16 @@ def test_a_csv_reply_says_in_a_header_what_was_left_out(server):
         "the text is read as cp1252, as in 'Köln'",
         "the footer is left out, from line 3 on: 'Source: Köln'",
     ]
+
+
+def test_a_json_reply_warns_of_what_was_left_out(server):
+    reply = server.post(URL, content=CARS + FOOTER, headers={"content-type": "text/csv"})
+    message = "the footer is left out, from line 3 on: 'Source: Köln'"
+    note = {"row": None, "field": None, "code": "file", "message": message}
+    assert reply.json()["warnings"] == [note]
+
+
+def test_one_json_line_is_answered_as_many(server):
+    expected = server.answer("car-price", [CAR])
+    headers = {"content-type": "application/x-ndjson"}
+    assert server.post(URL, content=json.dumps(CAR) + "\n", headers=headers).json() == expected

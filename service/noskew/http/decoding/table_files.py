@@ -13,11 +13,14 @@ from noskew.tables.reader import BINARY_SIGNATURES
 
 _CHARSET = re.compile(r';\s*charset="?([^\s;"]+)', re.IGNORECASE)
 _DELIMITED_TYPES = ("text/csv", "application/csv", "text/tab-separated-values", "text/tsv")
+JSON_LINES_TYPES = (
+    b"application/jsonl",  # and application/jsonlines
+    b"application/x-jsonl",
+    b"application/ndjson",
+    b"application/x-ndjson",
+)
 _OTHER_TYPES = (
-    "application/jsonl",  # and application/jsonlines
-    "application/x-jsonl",
-    "application/ndjson",
-    "application/x-ndjson",
+    *map(bytes.decode, JSON_LINES_TYPES),
     "application/vnd.ms-excel",  # which browsers on Windows give to CSV too
     "application/vnd.openxmlformats",
     "application/vnd.apache.parquet",

@@ -9,6 +9,7 @@ from noskew.http.apis.native import files
 from noskew.http.apis.native.encoding import json_encoder
 from noskew.http.apis.native.schemas import PredictQuery
 from noskew.http.decoding import jsontext
+from noskew.http.decoding.table_files import JSON_LINES_TYPES
 from noskew.http.replies import JSON, Reply, ReplyEncoder
 from noskew.preprocessing.batch import Batch
 from noskew.serving.batcher import Packed
@@ -26,6 +27,11 @@ def _wants_csv(headers: dict[bytes, bytes]) -> bool:
     return b"text/csv" in headers.get(b"accept", b"").partition(b"application/json")[0]
 
 
+def _is_json_lines(headers: dict[bytes, bytes]) -> bool:
+    """Its rows count as many, even if it has one line."""
+    return headers.get(b"content-type", b"").lower().startswith(JSON_LINES_TYPES)
+
+
 class Predict(Endpoint):
     route = "/models/{name}/predict"
     query_model = PredictQuery
@@ -39,7 +45,7 @@ class Predict(Endpoint):
     def try_decode(
         self, body: bytes, headers: dict[bytes, bytes]
     ) -> tuple[Packed, ReplyEncoder] | None:
-        if b"accept" in headers and _wants_csv(headers):
+        if _is_json_lines(headers) or (b"accept" in headers and _wants_csv(headers)):
             return None
         if body.lstrip()[:1] == b"{":
             values, encoder = self.decoder.fast.record(body), self._for_one
@@ -51,15 +57,18 @@ class Predict(Endpoint):
         try:
             return await super().answer(payload)
         except InvalidInput as error:
-            raise (
-                InvalidRecord(error) if jsontext.first_byte(payload.body) == b"{" else error
-            ) from None
+            if jsontext.first_byte(payload.body) != b"{" or _is_json_lines(payload.headers):
+                raise
+            raise InvalidRecord(error) from None
 
     async def handle(self, payload: Payload) -> Reply:
         batches, many = await self._decode(payload)
         if _wants_csv(payload.headers):
             return await files.score_as_csv(self, batches, payload)
-        return await self.reply_to_rows(batches, self._for_many if many else self._for_one, payload)
+        encoder = self._for_many if many else self._for_one
+        if isinstance(batches, files.TableFile):
+            encoder = batches.with_notes(encoder)
+        return await self.reply_to_rows(batches, encoder, payload)
 
     async def _decode(self, payload: Payload) -> tuple[AsyncIterator[Batch], bool]:
         """The body's rows, and whether they count as many. JSON needs no Content-Type."""

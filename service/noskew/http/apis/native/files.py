@@ -1,6 +1,6 @@
 """Files as a request's body, bare or in a multipart form, and CSV as its reply."""
 
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from itertools import islice
 from typing import Any
 
@@ -10,7 +10,7 @@ from noskew.http.apis.native.schemas import PredictQuery
 from noskew.http.decoding import jsontext
 from noskew.http.decoding.body import LIGHT_BODY_BYTES
 from noskew.http.decoding.table_files import is_table_file, open_table_file
-from noskew.http.replies import Reply, short_warnings
+from noskew.http.replies import Reply, ReplyEncoder, short_warnings
 from noskew.predictor import table_output
 from noskew.predictor.table_input import InputBlock
 from noskew.preprocessing.batch import Batch
@@ -55,6 +55,12 @@ class TableFile:
         """What was left out or read in an unusual way. A footer is known only at the end."""
         notes = self._table.notes
         return [Entry(row=None, field=None, code="file", message=note) for note in notes]
+
+    def with_notes(self, encoder: ReplyEncoder) -> ReplyEncoder:
+        def assemble(texts: Sequence[bytes], row_count: int, warnings: list[Entry]) -> Reply:
+            return encoder.assemble(texts, row_count, [*self.warnings(), *warnings])
+
+        return ReplyEncoder(encoder.parts, assemble)
 
     async def _run(self, work: Callable[..., Result], *arguments: Any) -> Result:
         return work(*arguments) if self._is_light else await in_thread(work, *arguments)
