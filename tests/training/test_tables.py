@@ -309,3 +309,17 @@ def test_raw_car_listings_need_one_option(read):
     with pytest.raises(NoskewError, match="--numeric year"):
         read(content, target="Price")
     assert read(content, target="Price", numeric=["year"]).truth[:2].tolist() == [80_000, 425_000]
+
+
+def test_a_total_is_left_out_with_the_average_below_it(read):
+    frame = homes(100)[["town", "area", "price"]]
+    summary = [["Total", frame.area.sum(), frame.price.sum()], ["Average", 110, frame.price.mean()]]
+    dataset = read(pd.concat([frame, pd.DataFrame(summary, columns=frame.columns)]))
+    assert dataset.truth.tolist() == frame.price.tolist()
+
+
+def test_numeric_also_remembers_the_words_of_rows_without_a_target(read):
+    frame = homes(100)[["area", "price"]].astype(object)
+    frame.loc[3, "area"] = "large"
+    frame.loc[4] = ["sold", None]
+    assert read(frame, numeric=["area"]).missing_words == {"area": ["large", "sold"]}

@@ -105,6 +105,12 @@ class Column:
     def stray_cells(self) -> list[str]:
         return self._cells_where(self._is_stray)
 
+    @property
+    def words_of_all_rows(self) -> list[str]:
+        """Also of the rows that are not learned from, which may be scored later."""
+        refusals = self._source.refusals.items()
+        return [str(cell).strip() for cell, reason in refusals if reason == NOT_A_NUMBER]
+
     @cached_property
     def is_ambiguous(self) -> bool:
         """Whether some cell, such as 1,234, needs --decimal."""

@@ -86,7 +86,8 @@ def _numbers(column: Column, decision: Decision, live: Feature | None) -> Field:
 def _of_numbers(column: Column, decision: Decision) -> Field:
     values = column.numbers()
     details = [*_describe(column, values, decision), column.number_note]
-    words = list(dict.fromkeys([*column.placeholders, *column.stray_cells]))
+    strays = [*column.stray_cells, *column.words_of_all_rows] if column.has_strays else []
+    words = list(dict.fromkeys([*column.placeholders, *strays]))
     if words:
         details.append(f"missing values include {listing(words, 5)}")
     if not column.units:

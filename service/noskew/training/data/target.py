@@ -21,6 +21,7 @@ from noskew.training.data.sources import Source
 
 FEWEST_ROWS = 30
 MOST_CLASSES = 100
+_MOST_SUMMARY_ROWS = 5
 _FEW_LABELS = 12  # so few, such as 3G, 4G and 5G, are classes and not amounts
 
 Note = Callable[[str], None]
@@ -72,10 +73,17 @@ def labelled_rows(
         instead = f", or have {listing(words, 5)} in its place" if words else ""
         count = len(source.positions) - len(rows)
         note(f"{count:,} rows are left out: they have no target{instead}")
-    if len(rows) > FEWEST_ROWS and _ends_in_a_total(source, rows):
-        where = f"{source.unit} {source.positions[rows[-1]]}"
-        note(f"{where} is left out: it is the total of the rows above")
-        rows = rows[:-1]
+    return _without_summary(source, rows, note)
+
+
+def _without_summary(source: Source, rows: NDArray[np.intp], note: Note) -> NDArray[np.intp]:
+    """Leave out a total near the end, and the rows below it, such as an average."""
+    for end in range(max(FEWEST_ROWS + 1, len(rows) - _MOST_SUMMARY_ROWS + 1), len(rows) + 1):
+        if _ends_in_a_total(source, rows[:end]):
+            where = f"{source.unit} {source.positions[rows[end - 1]]}"
+            below = ", and so are the rows below it" if end < len(rows) else ""
+            note(f"{where} is left out{below}: it is the total of the rows above")
+            return rows[: end - 1]
     return rows
 
 
