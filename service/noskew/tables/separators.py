@@ -81,6 +81,10 @@ def split_head(lines: list[str], wanted: Sequence[str], count: int | None) -> He
             return head
         candidates.append((head, fit))
     head, fit = max(candidates, key=lambda candidate: _rank(*candidate))
+    if fit.matches and fit.header_width == fit.width == 1:
+        # One column, whose texts may hold any mark. The lines are split by one that they lack.
+        by_comma = Head.split(lines, ",")
+        return by_comma if max(map(len, by_comma.rows)) == 1 else Head.split(lines, "\t")
     if " " not in text and "\t" not in text:
         return head
     spaced = Head.split(lines, " ")

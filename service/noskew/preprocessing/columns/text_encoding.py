@@ -46,7 +46,7 @@ class NumberSlot(Record, frozen=True):
 
 
 class TextEncoding(Record, frozen=True):
-    """`terms` are joined by line breaks. `table` has a row for each: its weight, then its vector."""
+    """`terms` are joined by line breaks. `table` has a row for each: its weight and its vector."""
 
     vector_names: list[str]
     terms: str

@@ -43,11 +43,17 @@ def compare_with_live(live: Predictor, dataset: Dataset, answers: Answers, measu
             "warning: the live version does far worse on these rows; "
             "if units have changed, its clients must change too"
         )
-    if new_error > max(_WORST_RATIO * live_error, live_error + slack):
+    if new_error <= max(_WORST_RATIO * live_error, live_error + slack):
+        return
+    # The live version may have learned from these rows, which flatters it. So a model also passes
+    # if it is not much worse than the live version was on rows that were new to it.
+    recorded = live.manifest.comparison.get(f"test {measure}", {}).get("network")
+    if recorded is None or new_error > max(_WORST_RATIO * recorded, recorded + slack):
         raise NoskewError(
             f"not published: its test {measure} of {new_error:.5g} is over 20% worse than the "
             f"{live_error:.5g} of live version {live.version}; --force publishes it"
         )
+    say(f"the live version may know these rows; on its own test rows it had {recorded:.5g}")
 
 
 def _class_names(classes: Sequence[Label]) -> np.ndarray:

@@ -107,7 +107,7 @@ def train_table(
         answers = _held_out_answers(answers, trainer, fit, interval, spread)
     measure = "error rate" if class_count else "MAE"
     if live:
-        _check_against_live(live, dataset, answers, measure)
+        compare_with_live(live, dataset, answers, measure)
 
     test_outputs = {"network": answers.outputs}
     test_outputs |= baselines.fit_and_predict(
@@ -161,21 +161,6 @@ def _held_out_answers(
         reach *= run_keras(keras.Model(trainer.keras_input, spread(fit.scored_output)), test_inputs)
     lower = np.maximum(outputs - reach, -np.inf if interval.floor is None else interval.floor)
     return replace(served, outputs=outputs, intervals=np.hstack([lower, outputs + reach]))
-
-
-def _check_against_live(live: Predictor, dataset: Dataset, answers: Answers, measure: str) -> None:
-    """The live version may have learned from these test rows, which flatters it. So a model also
-    passes if it is not much worse than the live version was on rows that were new to it.
-    """
-    try:
-        compare_with_live(live, dataset, answers, measure)
-    except NoskewError:
-        recorded = live.manifest.comparison.get(f"test {measure}", {}).get("network")
-        new_error = evaluation.error(dataset.truth[dataset.test], answers.outputs)
-        slack = 1.5 / len(dataset.test) if dataset.classes else 0  # one more mistake may be chance
-        if recorded is None or new_error > max(1.2 * recorded, recorded + slack):
-            raise
-        say(f"the live version may know these rows; on its own test rows it had {recorded:.5g}")
 
 
 def _clip_outliers(truth: Numbers) -> Numbers:
