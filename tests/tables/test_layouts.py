@@ -116,3 +116,11 @@ def test_a_cell_may_be_long_and_span_lines(read):
     cell = "a long line, " * 20_000 + "\r\nand another"
     found = read(f'note,price\n"{cell}",1\nshort,2\n')
     assert (found.rows, found.lines) == ([[cell, "1"], ["short", "2"]], [2, 4])
+
+
+@pytest.mark.parametrize("quote", ['"', ""])
+def test_a_table_of_one_text_column_is_split_at_no_mark(read, quote):
+    texts = ["see you", "fine; thanks", "yes, at 5 | 6", "call me", "ok"]
+    lines = [f"{quote}{text}{quote}" if "," in text else text for text in texts]
+    found = read("\n".join(["message", *lines]), names=["message"])
+    assert (found.rows, found.misfits) == ([[text] for text in texts], [])
