@@ -103,7 +103,7 @@ def _weighted_sum(
     output_count = trainer.class_count or 1
     kernel = np.kron(np.array(weights)[used, None], np.eye(output_count))
     activation = "softmax" if trainer.class_count else None
-    joined = concatenate([outputs[index] for index in used])
+    joined = concatenate([outputs[index] for index in used.tolist()])
     return dense(joined, kernel, np.zeros(output_count), activation)
 
 

@@ -65,7 +65,7 @@ def fit_encodings(dataset: Dataset, seed: int) -> EncodedFields:
     if not dataset.texts:
         return EncodedFields(encodings, expand(frame, encodings))
     others = expand(frame.drop(columns=list(dataset.texts)), encodings)
-    held_out_scores = {}
+    held_out_scores: dict[str, Numbers] = {}
     for name, (encoding, scores) in _fit_texts(dataset, others, seed).items():
         encodings[name] = encoding
         held_out_scores |= dict(zip(column_names(name, encoding), scores.T, strict=False))
@@ -155,7 +155,7 @@ def _targets(dataset: Dataset) -> Numbers:
     """[rows, targets]: a column for each class, or one for two classes or a regression."""
     truth = dataset.truth
     if dataset.classes:
-        one_hot = np.eye(len(dataset.classes), dtype=np.float32)[truth]
+        one_hot: Numbers = np.eye(len(dataset.classes), dtype=np.float32)[truth]
         return one_hot[:, 1:] if len(dataset.classes) == 2 else one_hot
     scaled = TargetScale.fit(truth[dataset.train]).to_network(truth)
     low, high = np.quantile(scaled[dataset.train], [0.002, 0.998])
