@@ -105,6 +105,7 @@ def test_a_request_that_outlasts_the_shutdown_timeout_is_told_so(folder):
             server.get("/health/live")
             server.process.terminate()
             (answer,) = read_answers(connection)
+            assert server.process.wait(15) == 0
     assert (answer.status, "x-request-id" in answer.headers) == (503, True)
 
 
