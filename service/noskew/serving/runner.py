@@ -30,6 +30,10 @@ class Runner:
         self._seconds_per_row = seconds_per_row
         self.slice_rows = max(1, min(self._most_rows, int(_SLICE_SECONDS / seconds_per_row)))
 
+    def fits_one_slice(self, rows: int) -> bool:
+        """Not even one row does, if it takes longer than a slice should."""
+        return rows <= self._most_rows and rows * self._seconds_per_row <= _SLICE_SECONDS
+
     def is_short(self, rows: int) -> bool:
         return rows * self._seconds_per_row <= _LONGEST_ON_LOOP
 

@@ -208,8 +208,8 @@ class _Group:
         self.pieces: list[Packed] = []  # each request's values
 
     def submit(self) -> None:
-        is_quick = self.capacity > 0 and self._model.runner.is_short(self._rows_each)
-        if not is_quick or self._rows_each > self._model.limits.max_rows:
+        is_one_slice = self._model.runner.fits_one_slice(self._rows_each)
+        if not is_one_slice or self._rows_each > self._model.limits.max_rows:
             return self._defer_all()  # FastAPI slices and cancels long work, and writes refusals
         self.values = self.pieces[0] if len(self.pieces) == 1 else b"".join(self.pieces)
         self.row_count = self._rows_each * len(self.requests)
