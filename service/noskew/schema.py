@@ -45,9 +45,8 @@ class Feature(Record, frozen=True):
     type: str  # a key of the table in preprocessing/columns/types.py
     example: Label | None = None
     nullable: bool = False
-    fill: Label | None = (
-        None  # stands in for a gap; without it, a category's gap is a level of its own
-    )
+    # Stands in for a gap. Without it, a category's gap is a level of its own.
+    fill: Label | None = None
     categories: list[Label] | None = None
     rare: list[
         Label

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Sized
 from time import perf_counter
 
-_HEAVY_SECONDS = 0.003  # of heavy work in one turn of the loop
+HEAVY_SECONDS = 0.003  # of heavy work in one turn of the loop
 _FREE_TURNS = 4  # after each heavy turn, since a light request may need several
 _LONGEST_PAUSE = 0.02  # seconds without heavy work, while connections are being accepted
 
@@ -55,7 +55,7 @@ class Pacer:
         return count_before != self._connection_count and not paused_long_enough
 
     def _run_heavy_work(self) -> None:
-        end = perf_counter() + _HEAVY_SECONDS
+        end = perf_counter() + HEAVY_SECONDS
         while self._waiting and perf_counter() < end:
             waiter = self._waiting.popleft()
             if not isinstance(waiter, asyncio.Future):

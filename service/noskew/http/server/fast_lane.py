@@ -25,6 +25,7 @@ from noskew.http.server.settings import Settings
 from noskew.predictor.answers import ScoredRows
 from noskew.serving.batcher import Packed
 from noskew.serving.budget import Reservation
+from noskew.serving.pacing import HEAVY_SECONDS
 from noskew.serving.record import CLIENT_LEFT, RequestRecord
 from noskew.serving.service import Service
 
@@ -154,7 +155,11 @@ class FastLane:
         """Decode the requests, and give them to their models' batchers in groups of like ones."""
         groups: list[_Group] = []
         open_groups: dict[tuple[bytes, ReplyEncoder, int], _Group] = {}
-        for request in requests:
+        end_of_turn = perf_counter() + HEAVY_SECONDS
+        for index, request in enumerate(requests):
+            if index and perf_counter() > end_of_turn:  # many light requests are heavy work too
+                self.service.budget.pacer.call_in_turn(partial(self._decode, requests[index:]))
+                break
             if not request.is_in_lane():
                 continue
             head = request.head
