@@ -9,6 +9,7 @@ from msgspec import Struct
 
 Task = Literal["regression", "classification"]
 PixelScaling = Literal["unit", "signed", "raw", "l2"]
+Resize = Literal["nearest", "bilinear", "antialiased"]
 Label = str | int | float | bool
 _JOINTS = re.compile(r"[\s_.-]+")
 
@@ -48,9 +49,8 @@ class Feature(Record, frozen=True):
     # Stands in for a gap. Without it, a category's gap is a level of its own.
     fill: Label | None = None
     categories: list[Label] | None = None
-    rare: list[
-        Label
-    ] = []  # known levels that share the "other" bucket, which also takes unseen ones
+    # Known levels that share the "other" bucket, which also takes unseen ones.
+    rare: list[Label] = []
     mean: float | None = None
     std: float | None = None
     range: tuple[float, float] | None = None
@@ -91,6 +91,7 @@ class Image(Record, frozen=True):
     shape: list[int]  # of the network's input, without the batch axis
     scaling: PixelScaling
     digits: bool  # pictures are light handwritten digits on black, laid out as in MNIST
+    resize: Resize | None = None
 
     @property
     def size(self) -> int:
@@ -101,14 +102,6 @@ class Image(Record, frozen=True):
         """The ways in which a client may nest one picture's pixels."""
         plain = [(self.height, self.width)] if self.channels == 1 else []
         return [(self.size,), *plain, (self.height, self.width, self.channels)]
-
-
-class Interval(Record, frozen=True):
-    """Conformal intervals: prediction ± radius, times the network's second output if it has one."""
-
-    coverage: float
-    radius: float
-    floor: float | None = None
 
 
 class Schema(Record, frozen=True):

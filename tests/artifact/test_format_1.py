@@ -45,11 +45,11 @@ def test_it_opens_whole(stored, name, version):
     assert len([store.read(folder, file, manifest) for file in manifest.files]) == 4
 
 
-def test_new_artifacts_have_format_2_and_a_later_one_is_refused(stored):
+def test_new_artifacts_have_format_3_and_a_later_one_is_refused(stored):
     document = json.loads(manifests.encode(registry.load(stored, "blend", 1).manifest))
-    assert document["format"] == 2
-    with pytest.raises(BadArtifact, match=r"format 3.*upgrade noskew"):
-        manifests.decode(json.dumps(document | {"format": 3}).encode())
+    assert document["format"] == 3
+    with pytest.raises(BadArtifact, match=r"format 4.*upgrade noskew"):
+        manifests.decode(json.dumps(document | {"format": 4}).encode())
 
 
 def test_a_retrain_keeps_its_fields_and_says_what_force_would_gain(stored, capsys):

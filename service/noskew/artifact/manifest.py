@@ -6,10 +6,11 @@ from typing import Any
 
 import msgspec
 
+from noskew.artifact.graph import Graph
 from noskew.errors import BadArtifact, shown
-from noskew.schema import Interval, Label, Record, Schema
+from noskew.schema import Histogram, Label, Record, Schema
 
-FORMAT = 2  # adds units, dates and texts to format 1, which is read as it stands
+FORMAT = 3  # each format only adds fields to the one before, which is read as it stands
 MANIFEST, KERAS, SCALER, ONNX, REPORT = (
     "manifest.json",
     "model.keras",
@@ -26,14 +27,26 @@ class Probe(Record, frozen=True):
     outputs: list[float]
 
 
+class Interval(Record, frozen=True):
+    """Conformal intervals: prediction ± radius, times the network's second output if it has one."""
+
+    coverage: float
+    radius: float
+    floor: float | None = None
+
+
 class Manifest(Schema, frozen=True):
+    graph: Graph | None = None  # without it, the graph's one input and all of its outputs
     interval: Interval | None = None
+    # Of two classes, `positive` is answered where its probability reaches the `threshold`.
+    positive: Label | None = None
+    threshold: float | None = None
+    prediction_histogram: Histogram | None = None  # of values, or of the classes that were answered
     metrics: dict[str, float] = {}
     comparison: dict[str, dict[str, float]] = {}  # measure -> model -> score
     rows: dict[str, int] = {}
-    dropped: list[
-        str
-    ] = []  # the ignored columns that the user asked to leave out, which a retrain remembers
+    # The ignored columns that the user asked to leave out, which a retrain remembers.
+    dropped: list[str] = []
     description: str = ""
     credit: str = ""
     notes: list[str] = []
@@ -68,7 +81,7 @@ def encode(manifest: Manifest) -> bytes:
 def decode(data: bytes) -> Manifest:
     try:
         document = msgspec.json.decode(data, type=dict[str, Any])
-        if document.get("format") not in (1, FORMAT):
+        if document.get("format") not in range(1, FORMAT + 1):
             found = shown(document.get("format"))
             raise BadArtifact(
                 f"it has format {found}, and this noskew reads up to {FORMAT}: upgrade noskew"

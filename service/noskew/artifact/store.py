@@ -16,6 +16,7 @@ from noskew.artifact.manifest import Manifest, sha256
 from noskew.errors import BadArtifact, NoskewError, shown
 
 LABELS = "labels.json"
+STAGED = "staged"  # an empty file in a version's folder, until that version is promoted
 _LAST = ".last"  # the highest number ever published, so that no number is used twice
 _SCRATCH = ".scratch"
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")

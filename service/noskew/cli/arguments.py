@@ -10,6 +10,7 @@ from noskew.tables.options import column_list
 
 _MODELS = "the models folder (default: $NOSKEW_MODELS, or ./models)"
 _TABLES = "CSV or other text, xlsx, xls, Parquet or JSON, also in gzip or zip"
+_STAGE = "publish without going live; `noskew label NAME default VERSION` promotes it"
 _PICKLES = (
     "A pickle or joblib file runs code when it is opened: give only files that you made yourself."
 )
@@ -20,7 +21,15 @@ def parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("noskew", description=about)
     parser.add_argument("--version", action="version", version=f"noskew {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for add in (_add_serve, _add_train, _add_import, _add_predict, _add_version_commands):
+    for add in (
+        _add_serve,
+        _add_train,
+        _add_import,
+        _add_predict,
+        _add_version_commands,
+        _add_compare,
+        _add_history,
+    ):
         add(commands)
     return parser
 
@@ -56,6 +65,7 @@ def _add_serve(commands: Any) -> None:
     option("--workers", type=int, metavar="N", help="default: the cgroup's CPU limit, or else 1")
     option("--no-auth", action="store_const", const=True, help="serve other machines without a key")
     option("--access-log", action="store_const", const=True, help="log every request")
+    option("--log", metavar="DIR", help="keep every row and its answer here, for `noskew history`")
 
 
 def _add_train(commands: Any) -> None:
@@ -84,6 +94,14 @@ def _add_train(commands: Any) -> None:
     )
     for flag, kind in (("--text", "names or free text"), ("--date", "dates or times")):
         option(flag, action="append", default=[], metavar="COLUMN", help=f"read a column as {kind}")
+    option("--predict", choices=["mean", "median"], help="default: mean, or as the live version")
+    option("--weight", metavar="COLUMN", help="each row's weight")
+    option("--time", metavar="COLUMN|none", help="what orders the rows: the latest are the test")
+    option("--group", metavar="COLUMN|none", help="such as a patient: the test is on new ones")
+    option("--test", metavar="FILE", help="the rows to score on")
+    option("--positive", metavar="CLASS", help="of two classes (default: the rarer)")
+    option("--threshold", type=float, metavar="P", help="answer that class from this probability")
+    option("--stage", action="store_true", help=_STAGE)
     option(
         "--force", action="store_true", help="publish even if it changes the fields, or is worse"
     )
@@ -95,10 +113,13 @@ def _add_import(commands: Any) -> None:
         commands,
         "import",
         "learn:import_model",
-        "Publish a Keras model that was trained elsewhere.",
+        "Publish a model that was trained elsewhere.",
         _PICKLES,
     )
-    option("model", help="a .keras or .h5 file")
+    option(
+        "model",
+        help="a pickle, an .onnx, .keras or .h5 file, a booster's own file, or a SavedModel folder",
+    )
     option("--name", required=True, help="the model's name")
     option("--scaler", metavar="FILE|none", help='joblib, pickle, JSON {"mean", "std"}, or none')
     option(
@@ -118,6 +139,11 @@ def _add_import(commands: Any) -> None:
         "--pixels",
         choices=["unit", "signed", "raw", "l2"],
         help="0..1, -1..1, 0..255, or keras.utils.normalize",
+    )
+    option(
+        "--resize",
+        choices=["nearest", "bilinear", "antialiased"],
+        help="as in training (default: as Keras's image_dataset_from_directory)",
     )
     option(
         "--digits",
@@ -141,6 +167,7 @@ def _add_import(commands: Any) -> None:
         metavar="COLUMN",
         help="the label column of --check, if more than one is left over",
     )
+    option("--stage", action="store_true", help=_STAGE)
     _reading_options(option)
 
 
@@ -157,6 +184,25 @@ def _add_predict(commands: Any) -> None:
         action="store_true",
         help="only warn of missing values and categories that training never saw",
     )
+    _reading_options(option)
+
+
+def _add_compare(commands: Any) -> None:
+    option = _command(commands, "compare", "compare:compare", "Score two versions on one file.")
+    option("name", help="the model's name")
+    option("versions", nargs=2, metavar="VERSION", help="a number or a label")
+    option("file", help=_TABLES)
+    _reading_options(option)
+
+
+def _add_history(commands: Any) -> None:
+    about = "Find logged predictions, and score them against their outcomes."
+    option = _command(commands, "history", "history:history", about)
+    option("name", help="the model's name")
+    option("--log", required=True, metavar="DIR", help="the folder of `noskew serve --log`")
+    option("--id", help="a record's _id, or a request's id")
+    option("--outcomes", metavar="FILE", help="a table of _id and the target's true value")
+    option("--output", "-o", metavar="FILE", help="write a table that `noskew train` takes")
     _reading_options(option)
 
 

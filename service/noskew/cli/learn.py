@@ -18,8 +18,8 @@ def train(
     train_on(Path(file), name, root, seed, TrainOptions(**arguments), reading)
 
 
-def import_model(name: str, models: str | None, **options: Any) -> None:
+def import_model(name: str, models: str | None, stage: bool, **options: Any) -> None:
     store.check_name(name)
     from noskew.training.importers.importing import ImportOptions, import_model
 
-    import_model(Job(name, registry.writable_folder(models)), ImportOptions(**options))
+    import_model(Job(name, registry.writable_folder(models), stage=stage), ImportOptions(**options))

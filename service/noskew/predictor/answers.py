@@ -1,23 +1,24 @@
 """The answers to a batch."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import orjson
 from msgspec import Struct
 from numpy.typing import NDArray
 
+from noskew.artifact.manifest import Manifest
 from noskew.errors import Finding, InvalidInput, findings_within
 from noskew.preprocessing.batch import Tensor
-from noskew.schema import Label
 
 
 class Labels:
     """A classifier's labels, in the forms that replies need."""
 
-    def __init__(self, classes: Sequence[Label]) -> None:
-        self.values = list(classes)
+    def __init__(self, manifest: Manifest) -> None:
+        classes = manifest.classes
+        self.values: list[Any] = list(classes)
         self.json = [orjson.dumps(label) for label in classes]
         self.text = [
             label if isinstance(label, str) else json.decode()
@@ -25,6 +26,16 @@ class Labels:
         ]
         # The keys of a JSON object, escaped for use in a % template.
         self.keys = [orjson.dumps(text).replace(b"%", b"%%") for text in self.text]
+        self._threshold = manifest.threshold
+        self._positive = 0 if manifest.threshold is None else self.values.index(manifest.positive)
+
+    def choose(self, probabilities: Tensor) -> NDArray[np.intp]:
+        """The position of each row's class: the likeliest, unless the model has a threshold."""
+        if self._threshold is None:
+            likeliest: NDArray[np.intp] = probabilities.argmax(axis=1)
+            return likeliest
+        is_positive = probabilities[:, self._positive] >= self._threshold
+        return np.where(is_positive, self._positive, 1 - self._positive)
 
 
 @dataclass(slots=True)
@@ -50,7 +61,16 @@ class Answers:
         return {row for error in self.errors for row in error.rows}
 
     def best(self) -> list[int]:
-        chosen: list[int] = self.outputs.argmax(axis=1).tolist()
+        chosen: list[int] = self.predictions().tolist()
+        return chosen
+
+    def predictions(self) -> NDArray[Any]:
+        """Each row's value, or the position of its class."""
+        return self.labels.choose(self.outputs) if self.labels.values else self.outputs[:, 0]
+
+    def confidences(self) -> Tensor:
+        """The probability of the class that each row is answered with."""
+        chosen: Tensor = self.outputs[np.arange(len(self.outputs)), self.predictions()]
         return chosen
 
 

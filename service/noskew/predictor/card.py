@@ -10,7 +10,7 @@ from noskew.schema import Image, Schema
 
 _SHOWN = (
     "task", "target", "target_unit", "description", "classes", "image", "interval", "metrics",
-    "comparison", "rows", "ignored", "credit", "notes", "created", "seed",
+    "comparison", "rows", "ignored", "credit", "notes", "created", "seed", "positive", "threshold",
 )  # fmt: skip
 
 

@@ -45,7 +45,8 @@ def explain(
 ) -> bytes:
     """The JSON explanation of a batch of one row."""
     answers = predictor.predict(record).checked()
-    manifest, output = predictor.manifest, answers.best()[0]
+    manifest = predictor.manifest
+    output = answers.best()[0] if manifest.classes else 0
     explainer = _Explainer(predictor, output, rows_per_call, cancelled or threading.Event())
     reply: dict[str, Any] = {"model": predictor.name, "version": predictor.version}
     if manifest.image and isinstance(predictor.rules, PixelRules):

@@ -171,7 +171,7 @@ class Model:
 def _add_results(results: dict[str, list[Any]], answers: Answers) -> None:
     if answers.labels.values:
         results["predictions"] += [answers.labels.values[at] for at in answers.best()]
-        results["confidences"] += as_floats(answers.outputs.max(axis=1))
+        results["confidences"] += as_floats(answers.confidences())
         results["probabilities"] += as_floats(answers.outputs)
         return
     results["predictions"] += as_floats(answers.outputs.ravel())

@@ -9,13 +9,13 @@ import numpy as np
 from noskew.artifact.manifest import Manifest
 from noskew.errors import MAX_IMAGE_MEGAPIXELS, MAX_JPEG_MEGAPIXELS, BadArtifact, InvalidInput
 from noskew.predictor.answers import Answers, Labels
+from noskew.predictor.intervals import bounds
 from noskew.predictor.network import Network
-from noskew.preprocessing.batch import Batch, Tensor, note
+from noskew.preprocessing.batch import Batch, note
 from noskew.preprocessing.columns.parts import RulesWithParts
 from noskew.preprocessing.columns.records import ImageRecords, Records
 from noskew.preprocessing.columns.rules import TableRules
 from noskew.preprocessing.pictures.pixels import PixelRules
-from noskew.schema import Interval
 
 if TYPE_CHECKING:
     from noskew.preprocessing.pictures.images import Picture
@@ -33,7 +33,7 @@ class Predictor:
         self.network = Network(onnx, threads)
         self.reader = (ImageRecords if manifest.image else Records)(manifest)
         self.rules = _rules(self.reader)
-        self.labels = Labels(manifest.classes)
+        self.labels = Labels(manifest)
         self.probe_seconds_per_row = 1.0  # measured by `verify`
         self._reads_digits = bool(manifest.image and manifest.image.digits)
 
@@ -47,7 +47,7 @@ class Predictor:
         warnings = batch.warnings + prepared.warnings
         outputs, *spread = self.network(prepared.inputs)
         interval = self.manifest.interval
-        intervals = _intervals(outputs, spread, interval) if interval else None
+        intervals = bounds(outputs, spread, interval) if interval else None
 
         finite = np.isfinite(outputs if intervals is None else intervals)
         if np.count_nonzero(finite) < finite.size:
@@ -107,12 +107,3 @@ def _rules(reader: Records) -> PixelRules | TableRules:
         return PixelRules(schema.image)
     has_parts = any(feature.parts for feature in schema.features)
     return (RulesWithParts if has_parts else TableRules)(schema, reader.types)
-
-
-@np.errstate(over="ignore", invalid="ignore")  # the caller refuses what is not finite
-def _intervals(outputs: Tensor, spread: list[Tensor], interval: Interval) -> Tensor:
-    reach = spread[0] * interval.radius if spread else interval.radius
-    lower = outputs - reach
-    if interval.floor is not None:
-        np.maximum(lower, np.minimum(outputs, interval.floor), out=lower)
-    return np.concatenate((lower, outputs + reach), axis=1)

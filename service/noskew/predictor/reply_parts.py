@@ -71,5 +71,5 @@ def listed(text_of_each_row: Callable[[Answers], list[bytes]], joint: bytes = b"
 VALUE = flat(lambda answers: answers.outputs)
 OUTPUTS = nested(lambda answers: answers.outputs)
 INTERVAL = nested(lambda answers: answers.intervals)
-CONFIDENCE = flat(lambda answers: answers.outputs.max(axis=1))
+CONFIDENCE = flat(Answers.confidences)
 LABEL = listed(lambda answers: [answers.labels.json[best] for best in answers.best()])

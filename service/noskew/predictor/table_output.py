@@ -73,7 +73,7 @@ def answer_columns(answers: Answers) -> list[list[Any]]:
     columns: list[list[Any]]
     if answers.labels.values:
         labels = [answers.labels.values[at] for at in answers.best()]
-        columns = [labels, as_floats(answers.outputs.max(axis=1))]
+        columns = [labels, as_floats(answers.confidences())]
     elif answers.intervals is None:
         columns = [as_floats(answers.outputs[:, 0]), [None] * count, [None] * count]
     else:

@@ -3,7 +3,7 @@
 from noskew.registry.folders import models_folder, served_folders, shipped, writable_folder
 from noskew.registry.live import ModelState, Registry, live_version, open_model, warn_of_failure
 from noskew.registry.loading import load
-from noskew.registry.pins import DEFAULT, held_back, preference
+from noskew.registry.pins import DEFAULT, held_back, preference, why_not_live
 
 __all__ = [
     "DEFAULT",
@@ -18,5 +18,6 @@ __all__ = [
     "served_folders",
     "shipped",
     "warn_of_failure",
+    "why_not_live",
     "writable_folder",
 ]

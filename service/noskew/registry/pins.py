@@ -1,6 +1,9 @@
 """The label `default`, which pins the version that answers."""
 
 from collections.abc import Iterable
+from pathlib import Path
+
+from noskew.artifact import store
 
 DEFAULT = "default"
 
@@ -13,6 +16,11 @@ def allows(pin: int | None, version: int) -> bool:
 def preference(versions: Iterable[int], pin: int | None) -> list[int]:
     """The versions that may be live, in the order in which they are tried."""
     return sorted((version for version in versions if allows(pin, version)), reverse=True)
+
+
+def why_not_live(root: Path, name: str, version: int) -> str | None:
+    """What to tell the user about a version that was just published."""
+    return held_back(name, store.labels(root / name), [version])
 
 
 def held_back(name: str, labels: dict[str, int], versions: list[int]) -> str | None:

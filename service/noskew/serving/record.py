@@ -24,3 +24,4 @@ class RequestRecord(Struct, gc=False):
     model: ServedModel | None = None  # the version that answered
     scored: Sequence[ScoredRows] = ()  # its rows and their answers, in order
     status: int = CLIENT_LEFT
+    headers: Sequence[dict[bytes, bytes]] = ()  # of each request that takes rows

@@ -14,6 +14,7 @@ from noskew.predictor import drift
 from noskew.predictor.answers import ScoredRows
 from noskew.predictor.predictor import Predictor
 from noskew.registry import Registry, warn_of_failure
+from noskew.serving.answered import AnsweredRows
 from noskew.serving.budget import WorkerBudget
 from noskew.serving.limits import Limits
 from noskew.serving.model import ServedModel
@@ -42,6 +43,8 @@ class Service:
         self.budget = WorkerBudget(limits, Pacer(self.connections))
         self.draining = False
         self.on_change: list[Callable[[], None]] = []  # called when other versions answer
+        self.on_answered: list[Callable[[AnsweredRows], None]] = []
+        self.on_finished: list[Callable[[RequestRecord], None]] = []
         self._shared_stats, self._access_log = shared_stats, access_log
         # All workers see the same folder, so only worker 0 logs and counts what happens in it.
         self._is_primary = shared_stats is None or shared_stats.worker == 0
@@ -117,6 +120,8 @@ class Service:
         if model and record.status == 200:
             for scored in record.scored:
                 self._count_rows(model, scored)
+        for listener in self.on_finished:
+            listener(record)
         for request_id in record.request_ids if self._access_log else ():
             fields = {
                 "request_id": request_id.decode(),

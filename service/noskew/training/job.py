@@ -19,6 +19,7 @@ class Job:
     description: str = ""
     credit: str = ""
     notes: list[str] = field(default_factory=list)
+    stage: bool = False  # publish without going live
 
     def __post_init__(self) -> None:
         if not 0 <= self.seed < 2**32:

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from noskew.predictor import drift
+from noskew.predictor.answers import Answers
 from noskew.schema import Feature, Histogram
 
 _BINS = 10
@@ -23,6 +24,12 @@ def histogram(
         bin_count = len(edges) + 2  # then numbers past the last edge, and missing values
     counts = np.bincount(drift.bins(feature, column, edges), minlength=bin_count)
     return Histogram(counts.tolist(), edges)
+
+
+def prediction_histogram(answers: Answers) -> Histogram:
+    """Of a regression's values, or of the classes that were answered."""
+    feature = Feature("prediction", "number", categories=answers.labels.values or None)
+    return histogram(feature, answers.predictions().astype(np.float64))
 
 
 def _decile_edges(values: NDArray[np.floating]) -> list[float]:

@@ -18,7 +18,11 @@ from noskew.training.data.options import TrainOptions
 from noskew.training.job import Job, file_sha256
 
 _READING = ("encoding", "decimal", "columns")
-_CHOICES = {"task": ("regression", "classification"), "decimal": MARKS}
+_CHOICES = {
+    "task": ("regression", "classification"),
+    "predict": ("mean", "median"),
+    "decimal": MARKS,
+}
 
 
 def train_on(
@@ -32,9 +36,9 @@ def train_on(
     store.check_name(name)
     if isinstance(table, Path):
         description = f"Trained on {table.name.encode(errors='replace').decode()}."
-        job = Job(name, root, seed, file_sha256(table), description)
+        job = Job(name, root, seed, file_sha256(table), description, stage=options.stage)
     else:
-        job = Job(name, root, seed, description="Trained on a data frame.")
+        job = Job(name, root, seed, description="Trained on a data frame.", stage=options.stage)
     live = registry.live_version(root, name)
     data = read_dataset(table, options, reading, live.manifest if live else None)
     # This comes last, since TensorFlow takes seconds to import.

@@ -161,6 +161,7 @@ async def respond(request: Request, kind: type[Endpoint]) -> Response:
     record.route, record.model = kind.route, endpoint.model
     reservation.limits = endpoint.model.limits
     headers = dict(request.scope["headers"])
+    record.headers = [headers]
     body = await read_body(request.receive, headers, reservation)
     payload = Payload(body, headers, query, reservation, record)
     async with _while_client_waits(request):

@@ -196,6 +196,8 @@ class FastLane:
         record = RequestRecord(
             request_ids, "POST", path, first.started, route, model, scored, status
         )
+        if self.service.on_finished:
+            record.headers = [request.head.headers for request in requests]
         self.service.request_finished(record)
 
 

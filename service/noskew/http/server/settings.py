@@ -21,6 +21,7 @@ class Settings(Limits, frozen=True):
     no_auth: bool = False
     cors_origins: str = ""
     access_log: bool = False
+    log: str | None = None
     fast_lane: bool = True
 
     max_header_bytes: Count = 32 * 1024

@@ -1,6 +1,7 @@
 """What the user said about the columns of a table."""
 
 from dataclasses import dataclass, field
+from typing import Literal
 
 from noskew.schema import Task
 
@@ -14,4 +15,12 @@ class TrainOptions:
     numeric: list[str] = field(default_factory=list)
     text: list[str] = field(default_factory=list)
     date: list[str] = field(default_factory=list)
+    predict: Literal["mean", "median"] | None = None
+    weight: str | None = None
+    time: str | None = None  # a column, or "none"
+    group: str | None = None  # likewise
+    test: str | None = None  # a file
+    positive: str | None = None
+    threshold: float | None = None
+    stage: bool = False
     force: bool = False

@@ -18,9 +18,9 @@ from noskew.progress import progress
 from noskew.schema import Feature, Image, PixelScaling
 from noskew.training import baselines, evaluation, report, statistics
 from noskew.training.digits import augment, sketches
-from noskew.training.draft import Draft
 from noskew.training.evaluation import LearningCurve, Numbers
 from noskew.training.job import Job
+from noskew.training.keras_draft import keras_draft
 from noskew.training.keras_utils import run_keras
 
 _BATCH_SIZE = 128
@@ -81,8 +81,9 @@ def train_digits(
         },
         **job.provenance(_NOTE),
     )
-    draft = Draft(job.name, manifest, model)
+    draft = keras_draft(job, manifest, model)
     answers = draft.check_parity(test.pixels)
+    draft.record_predictions(answers)
     errors = {"network": evaluation.error(test.labels, answers.outputs)}
     errors |= _baseline_errors(train, test)
     draft.update_manifest(
@@ -91,7 +92,7 @@ def train_digits(
     page = report.page(
         job.name, draft.manifest, [curve], (test.labels, answers), pictures=test.pixels
     )
-    return draft.publish(job.models, page)
+    return draft.publish(page)
 
 
 def _baseline_errors(train: Pictures, test: Pictures) -> dict[str, float]:

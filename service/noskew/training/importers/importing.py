@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 from msgspec.structs import replace
 
-from noskew.artifact.manifest import Manifest
+from noskew.artifact.manifest import Interval, Manifest
 from noskew.errors import InvalidInput, NoskewError, shown
 from noskew.progress import say
-from noskew.schema import Feature, Image, Input, Interval, Label, PixelScaling
+from noskew.schema import Feature, Image, Input, Label, PixelScaling, Resize
 from noskew.tables.options import ReadOptions
 from noskew.training import evaluation, report, statistics
 from noskew.training.data.dataset import plain
@@ -25,6 +25,7 @@ from noskew.training.importers.keras_file import KerasFile
 from noskew.training.importers.outputs import OutputKind
 from noskew.training.importers.scaling_check import check_scaling
 from noskew.training.job import Job, file_sha256
+from noskew.training.keras_draft import keras_draft
 from noskew.training.parity import RawRows
 from noskew.training.translate import translate
 
@@ -43,6 +44,7 @@ class ImportOptions:
     features: list[str] | None
     encoder: list[str]
     pixels: PixelScaling | None
+    resize: Resize | None
     digits: bool
     output_kind: OutputKind | None
     classes: list[str] | None
@@ -80,7 +82,7 @@ def import_model(job: Job, options: ImportOptions) -> int:
         features = [_with_example(feature, rows[feature.name]) for feature in features]
         manifest = replace(manifest, features=features, inputs=inputs, ignored=unused)
 
-    draft = Draft(job.name, manifest, model, scaler)
+    draft = keras_draft(job, manifest, model, scaler)
     served = draft.check_parity(rows).outputs
     if classes and not (served.min() >= -1e-6 and np.allclose(served.sum(axis=1), 1, atol=1e-3)):
         raise NoskewError(
@@ -88,9 +90,9 @@ def import_model(job: Job, options: ImportOptions) -> int:
         )
     say(f"parity: the served model equals the original on {len(rows)} made-up rows")
     if not options.check:
-        return draft.publish(job.models, report.page(job.name, manifest))
+        return draft.publish(report.page(job.name, manifest))
     page = _evaluate(draft, Path(options.check), options)
-    return draft.publish(job.models, page)
+    return draft.publish(page)
 
 
 def _check_options(options: ImportOptions) -> None:
@@ -202,6 +204,7 @@ def _evaluate(draft: Draft, path: Path, options: ImportOptions) -> str:
         raise NoskewError(
             f"{path} has rows that cannot be scored (counted from 0): {error}"
         ) from None
+    draft.record_predictions(answers)
     features = draft.manifest.features
     frame = pictures = None
     if isinstance(data.rows, pd.DataFrame):
@@ -224,4 +227,4 @@ def _evaluate(draft: Draft, path: Path, options: ImportOptions) -> str:
     if not draft.manifest.classes and len(data.truth) >= evaluation.FEWEST_FOR_INTERVAL:
         radius = evaluation.conformal_radius(np.abs(answers.outputs[:, 0] - data.truth))
         draft.update_manifest(interval=Interval(evaluation.COVERAGE, radius))
-    return report.page(draft.name, draft.manifest, (), (data.truth, answers), frame, pictures)
+    return report.page(draft.job.name, draft.manifest, (), (data.truth, answers), frame, pictures)

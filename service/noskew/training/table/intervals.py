@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from noskew.schema import Interval
+from noskew.artifact.manifest import Interval
 from noskew.training import evaluation
 from noskew.training.evaluation import Numbers
 from noskew.training.keras_utils import KerasTensor, concatenate, dense

@@ -7,31 +7,28 @@ import numpy as np
 import tensorflow as tf
 
 from noskew.artifact import store
-from noskew.artifact.manifest import Manifest
+from noskew.artifact.manifest import Interval, Manifest
 from noskew.errors import NoskewError
 from noskew.predictor.answers import Answers
 from noskew.predictor.predictor import Predictor
 from noskew.progress import progress, say
-from noskew.schema import Interval
-from noskew.training import baselines, evaluation, report
 from noskew.training.data.dataset import Dataset
-from noskew.training.draft import Draft
 from noskew.training.evaluation import Numbers
 from noskew.training.job import Job
+from noskew.training.keras_draft import keras_draft
 from noskew.training.keras_utils import run_keras
 from noskew.training.relevance import unexplained_variance
+from noskew.training.table.assessment import Trained, assess_and_publish
 from noskew.training.table.blend import fit_blend
 from noskew.training.table.field_encodings import expand, fit_encodings
 from noskew.training.table.folds import FOLDS, Fit, FoldTrainer, assign_folds
 from noskew.training.table.hyperparameters import SingleNetwork
 from noskew.training.table.intervals import Spread, fit_interval
-from noskew.training.table.live_comparison import compare_with_live
 from noskew.training.table.manifest_fields import as_sent, gather_fields
 from noskew.training.table.scaler import fit_scaler
 from noskew.training.table.single_network import fit_single_network
 
 _LEAKAGE_SHARE = 0.04  # a column that leaves less of the target unexplained is suspect
-_CROSS_VALIDATED_ROWS = 2000  # up to this size, the test rows are too few to compare models on
 
 
 def train_table(
@@ -50,8 +47,7 @@ def train_table(
     tf.config.experimental.enable_op_determinism()
     random = np.random.default_rng(job.seed)
     train = random.permutation(dataset.train)
-    rows, truth = dataset.frame.iloc[train], dataset.truth[train]
-    test_rows, test_truth = dataset.frame.iloc[dataset.test], dataset.truth[dataset.test]
+    truth, test_rows = dataset.truth[train], dataset.frame.iloc[dataset.test]
     class_count = len(dataset.classes)
     if len(np.unique(truth)) < 2:
         raise NoskewError("the target is constant in the training rows: there is nothing to learn")
@@ -100,37 +96,13 @@ def train_table(
     )
     model = keras.Model(trainer.keras_input, fit.output)
     served = keras.Model(trainer.keras_input, [fit.output, spread(fit.output)]) if spread else None
-    draft = Draft(job.name, manifest, model, scaler, served_model=served)
+    draft = keras_draft(job, manifest, model, scaler, served_model=served)
     sent = as_sent(dataset, dataset.test)
     answers = draft.check_parity(sent, float(truth.std()), expand(test_rows, fields.encodings))
     if not network:  # the published model has learned from these rows, so its answers flatter it
         answers = _held_out_answers(answers, trainer, fit, interval, spread)
-    measure = "error rate" if class_count else "MAE"
-    if live:
-        compare_with_live(live, dataset, answers, measure)
-
-    test_outputs = {"network": answers.outputs}
-    test_outputs |= baselines.fit_and_predict(
-        scaled[train], truth, class_count, scaler.transform(fields.frame.iloc[dataset.test])
-    )
-    test_errors = {name: evaluation.error(test_truth, each) for name, each in test_outputs.items()}
-    comparison = {f"test {measure}": test_errors}
-    if len(train) <= _CROSS_VALIDATED_ROWS:
-        comparison[f"cross-validated {measure}"] = {
-            "network": evaluation.error(targets, fit.out_of_fold),
-            **baselines.cross_validate(trainer.inputs, targets, class_count, folds),
-        }
-    for title, errors in comparison.items():
-        say(f"{title}: " + ", ".join(f"{name} {error:.5g}" for name, error in errors.items()))
-    margin = 0.02 if class_count else 0
-    if min(test_errors.values()) < 0.8 * test_errors["network"] - margin:
-        say("warning: a baseline does clearly better than the network on the test rows")
-
-    draft.update_manifest(metrics=evaluation.metrics(test_truth, answers), comparison=comparison)
-    with_target = rows.copy()
-    with_target[dataset.target] = truth
-    page = report.page(job.name, draft.manifest, fit.curves, (test_truth, answers), with_target)
-    return draft.publish(job.models, page)
+    trained = Trained(dataset, scaler.transform(fields.frame), learned, folds, fit, answers)
+    return assess_and_publish(draft, trained, live)
 
 
 def _folds(

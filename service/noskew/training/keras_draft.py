@@ -1,0 +1,69 @@
+"""The draft of a Keras model: its ONNX export, proven against the files that are stored with it."""
+
+import io
+import tempfile
+import warnings
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import joblib
+import keras
+import pandas as pd
+import tensorflow as tf
+
+from noskew.artifact.manifest import KERAS, SCALER, Manifest
+from noskew.errors import NoskewError
+from noskew.preprocessing.batch import Tensor
+from noskew.preprocessing.pictures.pixels import PixelRules
+from noskew.training import parity
+from noskew.training.draft import Draft
+from noskew.training.export import to_onnx
+from noskew.training.job import Job
+from noskew.training.keras_utils import run_keras
+
+_LIBRARIES = ("keras", "scikit-learn", "pandas", "tf2onnx")
+
+
+def keras_draft(
+    job: Job,
+    manifest: Manifest,
+    model: keras.Model,
+    scaler: Any = None,
+    served_model: keras.Model | None = None,
+) -> Draft:
+    """`served_model` is exported in place of `model`, to add the intervals' outputs."""
+    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
+        path = Path(folder) / KERAS
+        model.save(path)
+        stored_model = keras.saving.load_model(path)
+        originals = {KERAS: path.read_bytes()}
+        onnx = to_onnx(served_model or model)
+    if scaler is not None:
+        buffer = io.BytesIO()
+        joblib.dump(scaler, buffer)
+        originals[SCALER] = buffer.getvalue()
+
+    def reference(rows: parity.RawRows) -> Tensor:
+        if manifest.image:
+            inputs = PixelRules(manifest.image).prepare(parity.pixel_batch(rows)).inputs
+        else:
+            inputs = _scaled(scaler, rows)
+        return run_keras(stored_model, inputs)
+
+    # TensorFlow is asked directly, since its distribution's name depends on the platform.
+    libraries = {"tensorflow": tf.__version__}
+    libraries |= {name: metadata.version(name) for name in _LIBRARIES}
+    return Draft(job, manifest, onnx, reference, originals, libraries)
+
+
+def _scaled(scaler: Any, rows: pd.DataFrame) -> Any:
+    """The rows as a notebook would hand them to Keras."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return scaler.transform(rows)
+    except (ValueError, TypeError, AttributeError) as error:
+        raise NoskewError(
+            f"the parity check failed: the scaler raised {repr(error)[:300]}; if a scikit-learn "
+            f"other than {metadata.version('scikit-learn')} saved it, fit and save it with this one"
+        ) from None
