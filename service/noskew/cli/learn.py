@@ -20,6 +20,7 @@ def train(
 
 def import_model(name: str, models: str | None, stage: bool, **options: Any) -> None:
     store.check_name(name)
-    from noskew.training.importers.importing import ImportOptions, import_model
+    from noskew.training.importers.importing import import_model
+    from noskew.training.importers.options import ImportOptions
 
     import_model(Job(name, registry.writable_folder(models), stage=stage), ImportOptions(**options))

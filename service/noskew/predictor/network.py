@@ -3,7 +3,8 @@
 import numpy as np
 import onnxruntime
 
-from noskew.errors import BadArtifact
+from noskew.artifact.graph import Graph
+from noskew.errors import BadArtifact, listing
 from noskew.preprocessing.batch import Tensor
 
 # ONNX Runtime keeps the memory of its largest call, so calls have at most about this many values.
@@ -16,7 +17,7 @@ NO_LONE_ROWS = "noskew.no_lone_rows"
 class Network:
     """May be called from any thread."""
 
-    def __init__(self, onnx: bytes, threads: int) -> None:
+    def __init__(self, onnx: bytes, threads: int, graph: Graph | None = None) -> None:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
         options.inter_op_num_threads = 1
@@ -29,8 +30,15 @@ class Network:
         except Exception as error:  # ONNX Runtime's errors share no narrower base
             raise BadArtifact(f"ONNX Runtime cannot load model.onnx: {error}") from None
         self._doubles_lone_rows = NO_LONE_ROWS in self._session.get_modelmeta().custom_metadata_map
-        self._input = self._session.get_inputs()[0].name
-        self._outputs = [each.name for each in self._session.get_outputs()]
+        inputs = [each.name for each in self._session.get_inputs()]
+        outputs = [each.name for each in self._session.get_outputs()]
+        self.graph = graph or Graph(inputs[:1], outputs)
+        if self.graph.inputs != inputs or not set(self.graph.outputs) <= set(outputs):
+            raise BadArtifact(
+                f"model.onnx takes {listing(inputs)} and gives {listing(outputs)}, "
+                "which are not the inputs and outputs that its manifest names"
+            )
+        self._input, self._outputs = self.graph.inputs[0], self.graph.outputs
 
     def __call__(self, inputs: Tensor) -> list[Tensor]:
         """The outputs, each [rows, values]."""

@@ -30,7 +30,7 @@ class Predictor:
         self, name: str, version: int, manifest: Manifest, onnx: bytes, threads: int = 1
     ) -> None:
         self.name, self.version, self.manifest, self.onnx = name, version, manifest, onnx
-        self.network = Network(onnx, threads)
+        self.network = Network(onnx, threads, manifest.graph)
         self.reader = (ImageRecords if manifest.image else Records)(manifest)
         self.rules = _rules(self.reader)
         self.labels = Labels(manifest)

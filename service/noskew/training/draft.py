@@ -74,11 +74,13 @@ class Draft:
         """Store it as the model's next version, and return that number."""
         files = self._files | {REPORT: report.encode()}
         ours = {name: metadata.version(name) for name in ("numpy", "onnxruntime")}
+        predictor = self.predictor()
         self.update_manifest(
+            graph=predictor.network.graph,
             created=datetime.now(UTC).isoformat(timespec="seconds"),
             libraries={"noskew": __version__, **self._libraries, **ours},
             files={name: manifests.sha256(data) for name, data in files.items()},
-            probes=make_probes(self.predictor()),
+            probes=make_probes(predictor),
             probe_tolerance=10 * self._tolerance,  # other processors round differently
         )
         files[MANIFEST] = manifests.encode(self.manifest)

@@ -1,8 +1,6 @@
 """`noskew import`: publishes a Keras model that was trained elsewhere."""
 
 import math
-import re
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,22 +10,19 @@ import pandas as pd
 from msgspec.structs import replace
 
 from noskew.artifact.manifest import Interval, Manifest
-from noskew.errors import InvalidInput, NoskewError, shown
+from noskew.errors import InvalidInput, NoskewError
 from noskew.progress import say
-from noskew.schema import Feature, Image, Input, Label, PixelScaling, Resize
-from noskew.tables.options import ReadOptions
+from noskew.schema import Feature, Image, Label, PixelScaling
 from noskew.training import evaluation, report, statistics
-from noskew.training.data.dataset import plain
 from noskew.training.draft import Draft
-from noskew.training.importers import keras_file, labelled, outputs, scaler_file, synthetic_rows
-from noskew.training.importers.encoders import combine
+from noskew.training.importers import keras_file, labelled, outputs, synthetic_rows
 from noskew.training.importers.keras_file import KerasFile
-from noskew.training.importers.outputs import OutputKind
+from noskew.training.importers.options import ImportOptions
 from noskew.training.importers.scaling_check import check_scaling
+from noskew.training.importers.table_inputs import TableInputs, load_encoders, table_inputs
 from noskew.training.job import Job, file_sha256
 from noskew.training.keras_draft import keras_draft
 from noskew.training.parity import RawRows
-from noskew.training.translate import translate
 
 _CHECK_NOTE = (
     "Scores, ranges and intervals come from the rows of --check, "
@@ -35,38 +30,19 @@ _CHECK_NOTE = (
 )
 
 
-@dataclass(frozen=True)
-class ImportOptions:
-    """The options of `noskew import`."""
-
-    model: str
-    scaler: str | None
-    features: list[str] | None
-    encoder: list[str]
-    pixels: PixelScaling | None
-    resize: Resize | None
-    digits: bool
-    output_kind: OutputKind | None
-    classes: list[str] | None
-    check: str | None
-    target: str | None
-    reading: ReadOptions
-
-
 def import_model(job: Job, options: ImportOptions) -> int:
     """Returns the published version."""
     _check_options(options)
     path = Path(options.model)
     saved = keras_file.load(path)
-    encoders = _load_encoders(options.encoder)
-    target_encoder = encoders.pop(options.target or "", None)
+    encoders, target_encoder = load_encoders(options)
     model, classes = _served_model(saved, options, target_encoder)
     manifest = Manifest(
         task="classification" if classes else "regression",
-        target=options.target or ("label" if classes else "target"),
+        target=options.target_name(bool(classes)),
         features=[Feature("pixels", "pixels")],
         classes=classes,
-        description=f"Imported from {path.name.encode(errors='replace').decode()}.",
+        description=options.description,
     )
     rows: RawRows
     if options.pixels:
@@ -77,10 +53,11 @@ def import_model(job: Job, options: ImportOptions) -> int:
         rows = synthetic_rows.pictures(image)
         manifest = replace(manifest, image=image)
     else:
-        scaler, features, inputs, unused = _table_inputs(saved, options, encoders)
-        rows = synthetic_rows.table(saved.model, features, inputs)
-        features = [_with_example(feature, rows[feature.name]) for feature in features]
-        manifest = replace(manifest, features=features, inputs=inputs, ignored=unused)
+        table = _table_inputs(saved, options, encoders)
+        scaler, rows = table.transformer, table.rows
+        manifest = replace(
+            manifest, features=table.features, inputs=table.inputs, ignored=table.ignored
+        )
 
     draft = keras_draft(job, manifest, model, scaler)
     served = draft.check_parity(rows).outputs
@@ -103,16 +80,6 @@ def _check_options(options: ImportOptions) -> None:
         raise NoskewError("--digits goes with --pixels; --features and --encoder go with --scaler")
 
 
-def _load_encoders(pairs: list[str]) -> dict[str, Any]:
-    encoders = {}
-    for pair in pairs:
-        column, equals, file = pair.partition("=")
-        if not equals:
-            raise NoskewError(f"--encoder takes COLUMN=FILE, not {shown(pair)}")
-        encoders[column] = scaler_file.unpickle(Path(file))
-    return encoders
-
-
 def _served_model(
     saved: KerasFile, options: ImportOptions, target_encoder: Any
 ) -> tuple[keras.Model, list[Label]]:
@@ -120,12 +87,8 @@ def _served_model(
 
     `target_encoder` is the target's LabelEncoder, its scaler, or None.
     """
-    if hasattr(target_encoder, "classes_"):
-        labels = [plain(label) for label in target_encoder.classes_.tolist()]
-        target_scaler = None
-    else:
-        labels = _parse_labels(options.classes or [])
-        target_scaler = target_encoder
+    labels = options.labels(target_encoder)
+    target_scaler = None if hasattr(target_encoder, "classes_") else target_encoder
     kind = outputs.output_kind(saved, options.output_kind, bool(labels) or options.digits)
     model = outputs.with_served_output(saved, kind)
     if target_scaler is not None:
@@ -138,11 +101,6 @@ def _served_model(
     if len(classes) != width or distinct != width:
         raise NoskewError(f"the model has {width} classes, and {distinct} different ones are named")
     return model, classes
-
-
-def _parse_labels(texts: list[str]) -> list[Label]:
-    are_integers = all(re.fullmatch(r"0|-?[1-9][0-9]{0,14}", text) for text in texts)
-    return [int(text) if are_integers else text for text in texts]
 
 
 def _image_of_shape(shape: list[int], scaling: PixelScaling, digits: bool) -> Image:
@@ -163,36 +121,17 @@ def _image_of_shape(shape: list[int], scaling: PixelScaling, digits: bool) -> Im
 
 def _table_inputs(
     saved: KerasFile, options: ImportOptions, encoders: dict[str, Any]
-) -> tuple[Any, list[Feature], list[Input], list[str]]:
-    """The whole transformer, its features and inputs, and the columns that it drops."""
+) -> TableInputs:
     if len(saved.input_shape) != 1:
         raise NoskewError(
             f"the model's input has shape {saved.input_shape}, not a table's row; "
             "for pictures use --pixels"
         )
-    (width,) = saved.input_shape
-    scaler = scaler_file.load_scaler(str(options.scaler), width)
-    transformer, names = combine(scaler, options.features, encoders, width)
-    try:
-        features, inputs = translate(transformer, names)
-    except AttributeError as error:
-        raise NoskewError(
-            f"the scaler is unfitted, or from a scikit-learn too old to read: {error}"
-        ) from None
-    if len(inputs) != width:
-        raise NoskewError(
-            f"the scaler gives {len(inputs)} columns and the model takes {width}; "
-            "is an --encoder missing?"
-        )
-    used = sorted({each.feature for each in inputs})
-    unused_names = [name for index, name in enumerate(names) if index not in used]
-    inputs = [replace(each, feature=used.index(each.feature)) for each in inputs]
-    return transformer, [features[index] for index in used], inputs, unused_names
-
-
-def _with_example(feature: Feature, column: pd.Series) -> Feature:
-    example = feature.categories[0] if feature.categories else statistics.rounded(column[0])
-    return replace(feature, example=example)
+    first = next(x for x in saved.model.layers if not isinstance(x, keras.layers.InputLayer))
+    normalization = None
+    if isinstance(first, keras.layers.Normalization):
+        normalization = np.ravel(first.mean), np.sqrt(np.ravel(first.variance))
+    return table_inputs(options, encoders, saved.input_shape[0], normalization)
 
 
 def _evaluate(draft: Draft, path: Path, options: ImportOptions) -> str:

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import keras
 import numpy as np
 import pandas as pd
 
@@ -12,6 +11,9 @@ from noskew.schema import Feature, Image, Input
 _TABLE_ROWS = 512
 _PICTURES = 32
 
+# The mean and the standard deviation of each input, in a model that standardises them itself.
+Normalization = tuple[np.ndarray, np.ndarray]
+
 
 def pictures(image: Image) -> np.ndarray:
     noise = np.random.default_rng(0).uniform(0.6, 1, (_PICTURES, image.size))
@@ -19,10 +21,12 @@ def pictures(image: Image) -> np.ndarray:
     return pixels
 
 
-def table(model: keras.Model, features: list[Feature], inputs: list[Input]) -> pd.DataFrame:
+def table(
+    features: list[Feature], inputs: list[Input], normalization: Normalization | None = None
+) -> pd.DataFrame:
     """Rows with every category, and with missing values. The first row is a typical one."""
     random = np.random.default_rng(0)
-    distributions = _distributions(model, inputs)
+    distributions = _distributions(inputs, normalization)
     most_levels = max(len(feature.categories or []) + len(feature.rare) for feature in features)
     count = max(_TABLE_ROWS, most_levels + 1)
     columns = {}
@@ -41,14 +45,15 @@ def table(model: keras.Model, features: list[Feature], inputs: list[Input]) -> p
     return pd.DataFrame(columns)
 
 
-def _distributions(model: keras.Model, inputs: list[Input]) -> dict[int, tuple[float, float]]:
+def _distributions(
+    inputs: list[Input], normalization: Normalization | None
+) -> dict[int, tuple[float, float]]:
     """Each number's centre and scale, as the scaler and any Normalization layer imply them."""
     centers = np.array([each.center for each in inputs])
     scales = np.array([each.scale for each in inputs])
-    first = next(layer for layer in model.layers if not isinstance(layer, keras.layers.InputLayer))
-    if isinstance(first, keras.layers.Normalization):
-        centers = centers + np.ravel(first.mean) * scales
-        scales = scales * np.sqrt(np.ravel(first.variance))
+    if normalization:
+        centers = centers + normalization[0] * scales
+        scales = scales * normalization[1]
     return {
         each.feature: (center, scale)
         for each, center, scale in zip(inputs, centers, scales, strict=True)
