@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
@@ -19,6 +19,8 @@ MANIFEST, KERAS, SCALER, ONNX, REPORT = (
     "report.html",
 )
 
+Statistic = Literal["mean", "median"]
+
 
 class Probe(Record, frozen=True):
     """A made-up row, and what the network answered when it was published."""
@@ -28,14 +30,34 @@ class Probe(Record, frozen=True):
 
 
 class Interval(Record, frozen=True):
-    """Conformal intervals: prediction ± radius, times the network's second output if it has one."""
+    """Conformal intervals: prediction ± radius, times the network's second output if it has one.
+
+    With `knots`, which are predictions in rising order, the radius has a factor for each side. It
+    is interpolated between those in `below` and `above`.
+    """
 
     coverage: float
     radius: float
     floor: float | None = None
+    knots: tuple[float, ...] = ()
+    below: tuple[float, ...] = ()
+    above: tuple[float, ...] = ()
+
+
+class Split(Record, frozen=True):
+    """Which rows the scores are from: random ones, the latest, new entities', or another file's."""
+
+    kind: Literal["random", "time", "group", "file"]
+    time: str | None = None  # the column that orders the rows
+    group: str | None = None  # the column whose rows were kept together
+    asked: dict[str, str] = {}  # the options --time and --group, which a retrain remembers
 
 
 class Manifest(Schema, frozen=True):
+    format: int = FORMAT
+    predicts: Statistic | None = None  # of a regression, where that is known
+    weight: str | None = None  # the column of row weights
+    split: Split | None = None
     graph: Graph | None = None  # without it, the graph's one input and all of its outputs
     interval: Interval | None = None
     # Of two classes, `positive` is answered where its probability reaches the `threshold`.

@@ -11,6 +11,7 @@ from noskew.schema import Image, Schema
 _SHOWN = (
     "task", "target", "target_unit", "description", "classes", "image", "interval", "metrics",
     "comparison", "rows", "ignored", "credit", "notes", "created", "seed", "positive", "threshold",
+    "predicts", "weight", "split",
 )  # fmt: skip
 
 
@@ -61,4 +62,6 @@ def card(predictor: Predictor) -> dict[str, Any]:
             }
         )
     )
+    for table in ("knots", "below", "above"):
+        document.get("interval", {}).pop(table, None)
     return document

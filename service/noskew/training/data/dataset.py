@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from noskew.artifact.manifest import Split, Statistic
 from noskew.errors import NoskewError
 from noskew.schema import Feature, Label, category_key
 from noskew.tables.options import Expected, ReadOptions
@@ -37,6 +38,11 @@ class Dataset:
     # parts, which are its less common units, the frame has a column of 0 and 1.
     notations: Mapping[str, Feature] = field(default_factory=dict)
     target_unit: str = ""
+    predicts: Statistic = "mean"  # of a regression
+    weights: NDArray[np.float64] | None = None  # of each row, above 0
+    weight_column: str | None = None
+    split: Split = field(default_factory=lambda: Split("random"))
+    entity_column: str | None = None  # its rows repeat, and new ones are predicted far worse
 
 
 def shuffled(

@@ -16,6 +16,7 @@ from noskew.preprocessing.batch import Tensor
 from noskew.training import evaluation
 from noskew.training.evaluation import Numbers
 from noskew.training.keras_utils import KerasTensor, concatenate, dense
+from noskew.training.objective import Objective
 from noskew.training.table import teachers
 from noskew.training.table.bins import quantile_bins
 from noskew.training.table.field_encodings import InputRoles
@@ -81,6 +82,8 @@ def fit_blend(trainer: FoldTrainer, roles: InputRoles) -> Fit:
         hidden_inputs=squashed,
         curves=[curve],
         notes=[f"the network is taught by a blend of {', '.join(parts)}{of_logarithm}"],
+        objective=Objective("log loss" if class_count else "absolute error", scale.offset),
+        truth=trainer.truth,
     )
 
 

@@ -10,6 +10,7 @@ from noskew.preprocessing.batch import Tensor
 from noskew.progress import Advance
 from noskew.training.evaluation import LearningCurve, Numbers
 from noskew.training.keras_utils import KerasTensor
+from noskew.training.objective import Objective
 from noskew.training.table import fold_ensemble
 from noskew.training.table.bins import Bins
 from noskew.training.table.fold_ensemble import FoldEnsemble
@@ -46,6 +47,10 @@ class Fit:
     hidden_inputs: Activations  # what its hidden layers take
     curves: list[LearningCurve]
     notes: list[str]
+    objective: Objective
+    truth: Numbers  # of the rows of `out_of_fold`, as it was learned: lone extremes are capped
+    # Like `out_of_fold`, from models that learned from no row of the same entity.
+    new_entity_outputs: Numbers | None = None
 
 
 class FoldTrainer:
