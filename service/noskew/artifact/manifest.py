@@ -53,6 +53,20 @@ class Split(Record, frozen=True):
     asked: dict[str, str] = {}  # the options --time and --group, which a retrain remembers
 
 
+class HeldOut(Record, frozen=True):
+    """Answers to a sample of the rows that a version learned from, by fits that had not seen them.
+
+    training/table/held_out.py writes and reads it, for the comparison with a retrain.
+    """
+
+    fingerprints: bytes
+    outputs: bytes
+    measure: str
+    score: float
+    relative_loss: float  # as a share of a constant's
+    standard_error: float  # of that share
+
+
 class Manifest(Schema, frozen=True):
     format: int = FORMAT
     predicts: Statistic | None = None  # of a regression, where that is known
@@ -63,6 +77,8 @@ class Manifest(Schema, frozen=True):
     # Of two classes, `positive` is answered where its probability reaches the `threshold`.
     positive: Label | None = None
     threshold: float | None = None
+    threshold_given: bool = False  # by --threshold, which a retrain remembers
+    held_out: HeldOut | None = None
     prediction_histogram: Histogram | None = None  # of values, or of the classes that were answered
     metrics: dict[str, float] = {}
     comparison: dict[str, dict[str, float]] = {}  # measure -> model -> score

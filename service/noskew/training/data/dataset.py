@@ -43,6 +43,9 @@ class Dataset:
     weight_column: str | None = None
     split: Split = field(default_factory=lambda: Split("random"))
     entity_column: str | None = None  # its rows repeat, and new ones are predicted far worse
+    positive: Label | None = None
+    threshold: float | None = None  # as the user gave it
+    live_features: Sequence[Feature] = ()  # a retrain answers all that these do
 
 
 def shuffled(

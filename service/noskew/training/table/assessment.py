@@ -25,6 +25,7 @@ class Trained:
     folds: Numbers  # of those rows
     fit: Fit
     answers: Answers  # to the test rows, by a model that has not seen them
+    seconds: float  # that the fit took, by the wall clock
 
 
 def assess_and_publish(draft: Draft, trained: Trained, live: Predictor | None) -> int:

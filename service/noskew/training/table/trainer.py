@@ -1,6 +1,7 @@
 """Trains, evaluates and publishes a model of a table."""
 
 from dataclasses import replace
+from time import monotonic
 
 import keras
 import numpy as np
@@ -53,6 +54,7 @@ def train_table(
         raise NoskewError("the target is constant in the training rows: there is nothing to learn")
     leakage_notes = _warn_of_leakage(dataset)
 
+    started = monotonic()
     fields = fit_encodings(dataset, job.seed)
     expanded = replace(dataset, frame=fields.frame)
     scaler, features, inputs = fit_scaler(expanded, add_missing_indicators=network is None)
@@ -77,6 +79,7 @@ def train_table(
             field_names = [features[each.feature].name for each in inputs]
             fit = fit_blend(trainer, fields.input_roles(dataset.categorical, field_names))
         interval, spread = (None, None) if class_count else fit_interval(trainer, fit)
+    seconds = monotonic() - started
     for note in fit.notes:
         say(note)
 
@@ -101,7 +104,8 @@ def train_table(
     answers = draft.check_parity(sent, float(truth.std()), expand(test_rows, fields.encodings))
     if not network:  # the published model has learned from these rows, so its answers flatter it
         answers = _held_out_answers(answers, trainer, fit, interval, spread)
-    trained = Trained(dataset, scaler.transform(fields.frame), learned, folds, fit, answers)
+    all_inputs = scaler.transform(fields.frame)
+    trained = Trained(dataset, all_inputs, learned, folds, fit, answers, seconds)
     return assess_and_publish(draft, trained, live)
 
 
