@@ -4,7 +4,6 @@ import binascii
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import cast
 
 import pybase64
 from PIL import Image, UnidentifiedImageError
@@ -62,10 +61,11 @@ def read_header(file: bytes) -> Image.Image:
         return _reopen_without_metadata(file, error)
 
 
-def decode(file: bytes, header: Image.Image, side: int) -> Image.Image:
-    """The upright picture, in mode L, RGB or RGBA. `header` is from `read_header(file)`.
+def decode(file: bytes, header: Image.Image, side: int | None = None) -> Image.Image:
+    """The picture as it is stored. `header` is from `read_header(file)`.
 
-    A large JPEG is decoded at a fraction of its size, down to `side` pixels on its longer side.
+    Given a `side`, a large JPEG is decoded at a fraction of its size, down to that many pixels on
+    its longer side.
     """
     image = header
     try:
@@ -73,7 +73,11 @@ def decode(file: bytes, header: Image.Image, side: int) -> Image.Image:
     except Exception as error:  # a PNG may have metadata after its pixels
         image = _reopen_without_metadata(file, error)
         _load(image, side)
-    return _to_eight_bits(metadata.turn_upright(image))
+    return image
+
+
+def is_jpeg(header: Image.Image) -> bool:
+    return header.format in ("JPEG", "MPO")
 
 
 def _is_heic(file: bytes) -> bool:
@@ -98,32 +102,12 @@ def _reopen_without_metadata(file: bytes, error: Exception) -> Image.Image:
     return image
 
 
-def _load(image: Image.Image, side: int) -> None:
-    longer_side = max(image.size)
-    width = max(1, image.width * side // longer_side)
-    height = max(1, image.height * side // longer_side)
-    image.draft(None, (width, height))
+def _load(image: Image.Image, side: int | None) -> None:
+    if side:
+        longer_side = max(image.size)
+        width = max(1, image.width * side // longer_side)
+        height = max(1, image.height * side // longer_side)
+        image.draft(None, (width, height))
     if image.format == "TIFF":
         metadata.skip_tiff_extras(image)
     image.load()
-
-
-def _to_eight_bits(image: Image.Image) -> Image.Image:
-    if image.mode.startswith(("I", "F")):
-        return _from_deep_gray(image)
-    if image.has_transparency_data:
-        mode = "RGBA"
-    elif image.mode in ("1", "L"):
-        mode = "L"
-    else:
-        mode = "RGB"
-    return image if image.mode == mode else image.convert(mode)
-
-
-def _from_deep_gray(image: Image.Image) -> Image.Image:
-    """Scale 16 bits or more to 8. The brightest pixel tells how many of the bits are in use."""
-    image = image.convert("F")
-    darkest, brightest = cast(tuple[float, float], image.getextrema())
-    black = min(darkest, 0)
-    white = next((top for top in (1, 255, 4095, 65535) if brightest <= top), brightest)
-    return image.point(lambda value: (value - black) * (255 / (white - black))).convert("L")

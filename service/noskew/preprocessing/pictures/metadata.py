@@ -30,16 +30,15 @@ _JPEG_APP_MARKERS = range(0xE0, 0xF0)
 _AVIF_EXIF_ITEM = re.compile(rb"(infe\x02.{7})Exif", re.DOTALL)
 
 
-def turn_upright(image: Image.Image) -> Image.Image:
-    """Follow the EXIF orientation, if it can be read.
+def turn_to_upright(image: Image.Image) -> Image.Transpose | None:
+    """The turn that the EXIF orientation asks for, if it can be read.
 
     ImageOps.exif_transpose also writes the EXIF back, which fails if any other tag is bad.
     """
     try:
-        transpose = _UNDO_ORIENTATION.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+        return _UNDO_ORIENTATION.get(image.getexif().get(ExifTags.Base.Orientation, 1))
     except Exception:  # the EXIF parser raises many kinds
-        return image
-    return image if transpose is None else image.transpose(transpose)
+        return None
 
 
 def skip_tiff_extras(image: Image.Image) -> None:
