@@ -51,6 +51,8 @@ class Feature(Record, frozen=True):
     categories: list[Label] | None = None
     # Known levels that share the "other" bucket, which also takes unseen ones.
     rare: list[Label] = []
+    accepts_unseen: bool = False  # even without rare levels
+    ignores_unseen: bool = False  # an unseen level sets no one-hot input, not even the rare levels'
     mean: float | None = None
     std: float | None = None
     range: tuple[float, float] | None = None
@@ -108,6 +110,7 @@ class Schema(Record, frozen=True):
     task: Task
     target: str
     features: list[Feature]
+    # A table without inputs has its preprocessing in the graph, which takes its fields unscaled.
     inputs: list[Input] = []
     image: Image | None = None
     classes: list[Label] = []

@@ -11,6 +11,7 @@ from noskew import __version__, registry
 from noskew.artifact import manifest as manifests
 from noskew.artifact import store
 from noskew.artifact.manifest import MANIFEST, ONNX, REPORT, Manifest
+from noskew.predictor import scores
 from noskew.predictor.answers import Answers
 from noskew.predictor.predictor import Predictor
 from noskew.preprocessing.batch import Tensor
@@ -94,7 +95,7 @@ class Draft:
         name, metrics = self.job.name, self.manifest.metrics
         line = f"published {name} version {version} in {self.job.models / name / str(version)}"
         if metrics:
-            line += ": " + ", ".join(f"{metric} {value:.5g}" for metric, value in metrics.items())
+            line += ": " + scores.summary(metrics)
         print(line)
         if metrics.get("r2", 1) < 0:
             say(

@@ -32,9 +32,14 @@ MISSING_LEVEL = ""  # a text category's missing values are filled with this, to 
 _FEATURE_TYPES = {str: "string", float: "number", int: "integer", bool: "boolean"}
 
 
-def translate(transformer: Any, names: Sequence[str]) -> tuple[list[Feature], list[Input]]:
-    """The features that the transformer takes, and how each of its outputs is made from them."""
-    translator = _Translator(names)
+def translate(
+    transformer: Any, names: Sequence[str], *, with_unseen: bool = False
+) -> tuple[list[Feature], list[Input]]:
+    """The features that the transformer takes, and how each of its outputs is made from them.
+
+    `with_unseen` lets each one-hot encoder's `handle_unknown` decide on unseen levels.
+    """
+    translator = _Translator(names, with_unseen)
     raw_columns = [Input(index, "value") for index in range(len(names))]
     inputs = translator.follow(transformer, raw_columns)
     return translator.features, inputs
@@ -43,7 +48,8 @@ def translate(transformer: Any, names: Sequence[str]) -> tuple[list[Feature], li
 class _Translator:
     """Follows each column through the steps, as an Input that says what was done to it so far."""
 
-    def __init__(self, names: Sequence[str]) -> None:
+    def __init__(self, names: Sequence[str], with_unseen: bool) -> None:
+        self._with_unseen = with_unseen
         self.features = [Feature(name, "number") for name in names]
 
     def follow(self, step: Any, columns: list[Input]) -> list[Input]:
@@ -107,10 +113,8 @@ class _Translator:
     def _impute(self, step: Any, columns: list[Input]) -> list[Input]:
         if not pd.isna(step.missing_values) or pd.isna(step.statistics_).any():
             raise _unsupported(step, "it must fill NaN, and have a value for every column")
-        # An imputer that an older scikit-learn pickled lacks this, and could not transform.
-        vars(step).setdefault("_fill_dtype", step._fit_dtype)
         for column, fill in zip(columns, step.statistics_, strict=True):
-            self._update_feature(column, nullable=True, fill=_label(fill))
+            self._update_feature(column, nullable=True, fill=as_label(fill))
         if step.indicator_:
             return columns + _indicate_missing(step.indicator_, columns)
         return columns
@@ -130,11 +134,10 @@ class _Translator:
 
         common = [level for level in levels if level not in rare]
         categories = [level for level in common if level is not None]
-        types = {type(level) for level in (*categories, *rare)}
         fill = feature.fill if feature.fill in categories else None
         self._update_feature(
             column,
-            type=next((name for kind, name in _FEATURE_TYPES.items() if kind in types), "string"),
+            type=type_of_levels([*categories, *rare]),
             categories=categories,
             rare=rare,
             fill=fill,
@@ -142,6 +145,9 @@ class _Translator:
         )
         if is_ordinal:
             return [column]
+        if self._with_unseen and encoder.handle_unknown != "error":
+            ignores_unseen = bool(rare) and encoder.handle_unknown == "ignore"
+            self._update_feature(column, accepts_unseen=True, ignores_unseen=ignores_unseen)
 
         rare_position = len(categories)
         missing_position = len(categories) + 1
@@ -194,9 +200,14 @@ def _unsupported(step: Any, why: str) -> NoskewError:
     return NoskewError(f"the scaler's step {type(step).__name__} cannot be reproduced: {why}")
 
 
-def _label(value: Any) -> Label:
+def type_of_levels(levels: Sequence[Label | None]) -> str:
+    types = set(map(type, levels))
+    return next((name for kind, name in _FEATURE_TYPES.items() if kind in types), "string")
+
+
+def as_label(value: Any) -> Label:
     return plain(value.item() if isinstance(value, np.generic) else value)
 
 
 def _levels(values: np.ndarray) -> list[Label | None]:
-    return [None if pd.isna(value) else _label(value) for value in values]
+    return [None if pd.isna(value) else as_label(value) for value in values]

@@ -107,8 +107,10 @@ class ColumnType:
     def outlier(self) -> tuple[str, str] | None:
         """The code and message for an unknown category, or a value outside the usual range."""
         feature = self.feature
-        if feature.rare:
+        if feature.rare and not feature.ignores_unseen:
             return "unseen_category", "was not seen in training, and counts as a rare level"
+        if feature.accepts_unseen:
+            return "unseen_category", "was not seen in training, and counts as no known level"
         if feature.categories is not None:
             known = listing(feature.categories, 60)
             return "unknown_category", f"is not a known category; use one of {known}"
@@ -171,14 +173,14 @@ class ColumnType:
             key: getattr(feature, key) for key in ("categories", "fill", "mean", "std", "range")
         }
         if feature.categories is not None:
-            details["accepts_unseen"] = bool(feature.rare)
+            details["accepts_unseen"] = bool(feature.rare) or feature.accepts_unseen
         return details
 
     def json_schema(self) -> dict[str, Any]:
         """Of a cell that is not null, for OpenAPI."""
         feature = self.feature
         schema = {"type": "number" if self.scalar == "integer" else self.scalar}
-        if feature.categories and not feature.rare:
+        if feature.categories and not (feature.rare or feature.accepts_unseen):
             return {"enum": feature.categories}
         if feature.categories is not None:
             return schema | {"description": "Unseen categories are answered with a warning."}

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from noskew.errors import Finding, shown
-from noskew.preprocessing.batch import GAP, Batch, Mask, Prepared, Values, note
+from noskew.preprocessing.batch import GAP, UNSEEN, Batch, Mask, Prepared, Values, note
 from noskew.preprocessing.columns.base import LARGEST, ColumnType
-from noskew.preprocessing.columns.scaling import Levels, Scaler, per_row
+from noskew.preprocessing.columns.scaling import Levels, Scaler, Unscaled, per_row
 from noskew.schema import Schema
 
 _LARGEST_STANDARD_SCORE = 12  # a row with a larger number is not standardised
@@ -27,7 +27,7 @@ class TableRules:
             for index, field in enumerate(types)
             if field.feature.categories is not None
         }
-        self._scaler = Scaler(schema, self._levels)
+        self._scaler = Scaler(schema, self._levels) if schema.inputs else Unscaled(schema)
         self._numeric = np.array(
             [field.takes_numbers and field.feature.categories is None for field in types]
         )
@@ -63,7 +63,7 @@ class TableRules:
     ) -> Prepared:
         errors: list[Finding] = []
         warnings: list[Finding] = []
-        rows_near_zero, features_with_gaps = [], []
+        rows_near_zero, features_with_gaps, ignored_levels = [], [], []
         for index, all_usual in enumerate(np.logical_and.reduce(usual, 1).tolist()):
             if all_usual:
                 continue
@@ -79,10 +79,16 @@ class TableRules:
                 rows = rows[finite]
             if index in self._levels:
                 coded[index, rows] = self._levels[index].other
+                if self._features[index].ignores_unseen:
+                    ignored_levels.append((index, rows))
             self._check_outliers(index, rows, errors, warnings)
         if len(rows_near_zero) > 1:
             self._check_standardised(values, rows_near_zero, errors)
         answered = self._excuse(coded, errors, warnings) if lenient else coded
+        if ignored_levels:
+            answered = answered.copy()  # drift still counts them among the other levels
+            for index, rows in ignored_levels:
+                answered[index, rows] = UNSEEN
         with np.errstate(over="ignore"):
             inputs = self._scaler.transform(answered, features_with_gaps)
         return Prepared(inputs, coded.T, errors, warnings)

@@ -75,3 +75,21 @@ class Scaler:
             scaled = np.minimum(np.maximum(scaled, self._clip[0]), self._clip[1])
         inputs: Tensor = scaled.T.astype(np.float32, order="C")
         return inputs
+
+
+class Unscaled:
+    """For a graph that does its own preprocessing: [rows, features] in float64.
+
+    Trees compare with thresholds, so a value that was rounded to float32 may take another branch.
+    A missing value stays NaN, and a category is its position.
+    """
+
+    def __init__(self, schema: Schema) -> None:
+        self._is_nullable = [feature.nullable for feature in schema.features]
+
+    def transform(self, coded: Values, features_with_gaps: Sequence[int] = ()) -> Any:
+        inputs = coded.T.copy()
+        for index in features_with_gaps:
+            if not self._is_nullable[index]:  # those rows are refused, and only need a stand-in
+                inputs[np.isnan(coded[index]), index] = 0
+        return inputs

@@ -96,7 +96,12 @@ def _encoding(field: str, fitted: Any) -> _Encoding:
         for level in levels
         if level not in dropped
     ]
-    encoder = OneHotEncoder(categories=[levels], drop=dropped or None, sparse_output=False)
+    encoder = OneHotEncoder(
+        categories=[levels],
+        drop=dropped or None,
+        sparse_output=False,
+        handle_unknown=fitted.handle_unknown,
+    )
     return _Encoding(encoder, levels, output_names)
 
 

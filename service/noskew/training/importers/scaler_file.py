@@ -2,12 +2,10 @@
 
 import codecs
 import json
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import joblib
 import numpy as np
 import pandas as pd
 from sklearn.exceptions import NotFittedError
@@ -15,6 +13,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.validation import check_is_fitted
 
 from noskew.errors import NoskewError
+from noskew.training.importers import pickles
 
 
 def load_scaler(option: str, width: int) -> Any:
@@ -35,14 +34,7 @@ def load_scaler(option: str, width: int) -> Any:
 
 def unpickle(path: Path) -> Any:
     """A fitted scikit-learn transformer."""
-    path.open("rb").close()  # so that a missing or unreadable file is reported as that
-    try:
-        # scikit-learn warns of pickles from other versions. The parity check tests those anyway.
-        with warnings.catch_warnings(action="ignore"):
-            transformer = joblib.load(path)
-    except Exception as error:  # a pickle can raise anything
-        message = f"{path} cannot be opened as a joblib or pickle file: {error!r}"
-        raise NoskewError(message[:400]) from None
+    transformer = pickles.load(path)
     try:
         check_is_fitted(transformer)
     except (TypeError, NotFittedError):

@@ -28,11 +28,13 @@ def table(
     random = np.random.default_rng(0)
     distributions = _distributions(inputs, normalization)
     most_levels = max(len(feature.categories or []) + len(feature.rare) for feature in features)
-    count = max(_TABLE_ROWS, most_levels + 1)
+    count = max(_TABLE_ROWS, most_levels + 3)
     columns = {}
     for index, feature in enumerate(features):
         if feature.categories:
             levels: list[Any] = [*feature.categories, *feature.rare]
+            if feature.accepts_unseen:
+                levels.append(unseen_level(levels))
             if feature.nullable:
                 levels.append(np.nan)
             choices = random.permutation(count - 1) % len(levels)
@@ -43,6 +45,12 @@ def table(
             values = np.where(is_missing, np.nan, random.normal(center, abs(scale), count))
             columns[feature.name] = [center, *values[1:]]
     return pd.DataFrame(columns)
+
+
+def unseen_level(levels: list[Any]) -> Any:
+    """A level of the same type as these, that is none of them."""
+    texts = [level for level in levels if isinstance(level, str)]
+    return "unseen " + max(texts, key=len) if texts else int(max(levels, default=0)) + 2
 
 
 def _distributions(

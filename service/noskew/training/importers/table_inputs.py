@@ -61,7 +61,7 @@ def table_inputs(
     scaler = scaler_file.load_scaler(str(options.scaler), width)
     transformer, names = combine(scaler, options.features, encoders, width)
     try:
-        features, inputs = translate(transformer, names)
+        features, inputs = translate(transformer, names, with_unseen=True)
     except AttributeError as error:
         raise NoskewError(
             f"the scaler is unfitted, or from a scikit-learn too old to read: {error}"
