@@ -36,6 +36,7 @@ def create(service: Service, settings: Settings) -> FastAPI:
         version=__version__,
         lifespan=lifespan,
         openapi_url=None,  # pages.py serves a description that follows the live models
+        # tracing.py makes the spans, since the fast lane passes FastAPI by.
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
         exception_handlers={HTTPException: _no_route, RequestValidationError: _invalid_query},
         redirect_slashes=False,

@@ -12,6 +12,11 @@ _LONGEST_BODY = 1 << 18
 _MOST_HEADS = 1024
 _DEFERRED_HEADERS = {b"transfer-encoding", b"content-encoding", b"expect"}
 _REQUEST_ID_LINE = re.compile(rb"\r\n(?i:x-request-id): ?(%b)(?=\r\n)" % REQUEST_ID.pattern)
+# Callers and proxies give these a new value in each request.
+_TRACE_LINE = re.compile(
+    rb"\r\n((?i:traceparent|tracestate|baggage|b3|x-b3-[a-z]+|uber-trace-id|sentry-trace"
+    rb"|x-amzn-trace-id|x-cloud-trace-context|x-datadog-[a-z-]+)): ?([!-~]+)(?=\r\n)"
+)
 
 
 class Head(Struct, gc=False):
@@ -24,7 +29,7 @@ class Head(Struct, gc=False):
 
 
 class HeadReader:
-    """Most clients send the same head again and again, or change only its request id."""
+    """Most clients send the same head again and again, or change only its request id and trace."""
 
     def __init__(self, settings: Settings, access: Access) -> None:
         self.known: dict[bytes, Head] = {}
@@ -42,7 +47,19 @@ class HeadReader:
         id_line = _REQUEST_ID_LINE.search(text)
         if id_line:
             text, request_id = text[: id_line.start()] + text[id_line.end() :], id_line[1]
-        return self.known.get(text) or self._parse(text), request_id
+        return self.known.get(text) or self._read_traced(text), request_id
+
+    def _read_traced(self, text: bytes) -> Head | None:
+        """The head is remembered without its trace headers, which only this request's copy has."""
+        pieces = _TRACE_LINE.split(text)  # other text, then a name and a value, and so on
+        untraced = b"".join(pieces[::3])
+        head = self.known.get(untraced) or self._parse(untraced)
+        if head is None or len(pieces) == 1:
+            return head
+        headers = head.headers.copy()
+        for at in range(1, len(pieces), 3):
+            headers[pieces[at].lower()] = pieces[at + 1]
+        return Head(head.url, headers, head.body_length, head.keep_alive)
 
     def _parse(self, text: bytes) -> Head | None:
         parsed = _ParsedHead(text)

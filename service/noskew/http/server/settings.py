@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import msgspec
 
 from noskew.errors import NoskewError
-from noskew.serving.limits import Amount, Count, Limits
+from noskew.serving.limits import MIB, Amount, Count, Limits
 
 
 class Settings(Limits, frozen=True):
@@ -22,6 +22,7 @@ class Settings(Limits, frozen=True):
     cors_origins: str = ""
     access_log: bool = False
     log: str | None = None
+    max_log_bytes: Annotated[int, msgspec.Meta(ge=MIB)] = 1024 * MIB
     fast_lane: bool = True
 
     max_header_bytes: Count = 32 * 1024

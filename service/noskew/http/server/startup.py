@@ -5,6 +5,7 @@ import os
 import resource
 import socket
 from contextlib import suppress
+from pathlib import Path
 
 from noskew.errors import NoskewError
 from noskew.http.server import logs
@@ -12,6 +13,7 @@ from noskew.http.server.settings import Settings, cpu_quota
 from noskew.http.server.supervisor import Channel, Supervisor
 from noskew.http.server.worker import BACKLOG, EXIT_GRACE, Worker, exit_deadline
 from noskew.registry import served_folders
+from noskew.serving.prediction_log import folder as log_folder
 from noskew.serving.service import Service
 from noskew.serving.shared_stats import SharedStats
 
@@ -47,6 +49,8 @@ def serve(settings: Settings) -> None:
     logs.configure()
     _raise_open_file_limit()
     root, fallback = served_folders(settings.models)
+    if settings.log:
+        log_folder.prepare(Path(settings.log))
     listener = _listen(settings.host, settings.port)
     cpus = cpu_quota() or 1
     workers = settings.workers or cpus

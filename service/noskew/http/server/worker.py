@@ -6,17 +6,20 @@ import signal
 import socket
 from collections.abc import Coroutine, Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 import uvicorn
 
-from noskew.http import app
+from noskew.http import app, tracing
 from noskew.http.server import logs
 from noskew.http.server.fast_lane import FastLane
 from noskew.http.server.protocol import Connection
 from noskew.http.server.settings import Settings
 from noskew.http.server.signals import STOP_SIGNALS, Shutdown
 from noskew.http.server.supervisor import Channel
+from noskew.serving.prediction_log.folder import LogFolder
+from noskew.serving.prediction_log.writer import PredictionLog
 from noskew.serving.service import Service
 
 BACKLOG = 2048
@@ -28,6 +31,14 @@ class Worker(uvicorn.Server):
     """It has a channel to the supervisor if it is one of several."""
 
     def __init__(self, service: Service, settings: Settings, channel: Channel | None) -> None:
+        self._prediction_log = None
+        if settings.log:
+            folder = LogFolder(Path(settings.log).absolute(), settings.max_log_bytes)
+            self._prediction_log = PredictionLog(folder, service.budget.pacer)
+            service.on_answered.append(self._prediction_log.add)
+        self._tracing = tracing.from_environment()
+        if self._tracing:
+            service.on_finished.append(self._tracing.request_finished)
         api = app.create(service, settings)
         config = uvicorn.Config(
             api,
@@ -78,6 +89,13 @@ class Worker(uvicorn.Server):
             loop = asyncio.get_running_loop()
             loop.add_reader(self._channel.receiver, self._read_channel, self._channel)
 
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().shutdown(sockets)
+        if self._prediction_log:
+            self._prediction_log.close()
+        if self._tracing:
+            self._tracing.close()
+
     def _start_task(self, work: Coroutine[Any, Any, None]) -> None:
         task = asyncio.create_task(work)
         self._background_tasks.add(task)
@@ -105,6 +123,9 @@ class Worker(uvicorn.Server):
             dropped_lines = logs.dropped_lines()
             self._service.stats.count("dropped_log_lines", amount=dropped_lines - counted_lines)
             counted_lines = dropped_lines
+            if self._prediction_log:
+                for model, rows in self._prediction_log.take_dropped().items():
+                    self._service.stats.count("dropped_log_rows", model, amount=rows)
             if self._channel:
                 self._channel.beat()
                 if os.getppid() != self._parent_pid:  # the supervisor was killed

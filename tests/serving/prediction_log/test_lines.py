@@ -1,0 +1,71 @@
+"""What a line holds, and that other programs read it."""
+
+import json
+
+import duckdb
+import numpy as np
+import pandas as pd
+from msgspec.structs import replace
+
+from logged import answered, log_files, log_rows, write_log
+from noskew import registry
+from noskew.predictor.predictor import Predictor
+from noskew.serving.prediction_log.lines import encode
+from support import CAR, HOME, SHIPPED
+
+
+def test_a_line_has_the_raw_fields_the_answer_and_its_own_warnings(models, tmp_path):
+    homes = registry.load(models, "homes", 1)
+    records = [HOME, HOME | {"area": "9000", "plot": 7}]
+    answers = write_log(tmp_path, homes, records, ["007", 7], "canary", at=1_800_000_000)
+    first, second = log_rows(tmp_path)
+    assert first == {
+        "time": "2027-01-15T08:00:00.000000Z",
+        "request_id": "request-0",
+        "_id": "007",
+        "model": "homes",
+        "version": 1,
+        "role": "canary",
+        "fields": HOME,
+        "warnings": [],
+        "prediction": float(str(answers.outputs[0, 0])),
+        "lower": float(str(answers.intervals[0, 0])),
+        "upper": float(str(answers.intervals[0, 1])),
+    }
+    assert (second["_id"], second["fields"]["area"], second["fields"]["plot"]) == ("7", 9000, "7")
+    assert [(each["field"], each["code"]) for each in second["warnings"]] == [
+        ("area", "out_of_range")
+    ]
+
+
+def test_a_slice_of_arrays_is_the_same_as_those_rows_of_lists():
+    car = registry.load(SHIPPED, "car-price", 1)
+    rows = answered(car, [CAR | {"km": km} for km in (60_000, 10**7, 70_000)], [1, None, "c"])
+    arrays = {name: np.array(cells, float) for name, cells in rows.fields.items()}
+    whole = encode(rows, 0, 3).splitlines(keepends=True)
+    assert b"out_of_range" in whole[1]
+    assert encode(replace(rows, fields=arrays), 1, 2) == b"".join(whole[1:])
+
+
+def test_half_a_surrogate_pair_loses_no_row(models):
+    homes = registry.load(models, "homes", 1)
+    lines = encode(answered(homes, [HOME | {"age": None}] * 2, ["a\ud83d", "ü\n"]), 0, 2)
+    rows = [json.loads(line, parse_constant=int) for line in lines.splitlines()]
+    assert [(row["_id"], row["fields"]["age"]) for row in rows] == [("a?", None), ("ü\n", None)]
+
+
+def test_pandas_and_duckdb_read_models_and_versions_with_other_fields(models, tmp_path):
+    car, sizes = registry.load(SHIPPED, "car-price", 1), registry.load(models, "sizes", 1)
+    names = ["time", "version", 'a"b', *list(CAR)[3:]]
+    features = [replace(x, name=name) for x, name in zip(car.manifest.features, names, strict=True)]
+    renamed = Predictor("car-price", 2, replace(car.manifest, features=features), car.onnx)
+    write_log(tmp_path, car, [CAR] * 40, [*range(39), "x"])
+    write_log(tmp_path, renamed, [dict(zip(names, CAR.values(), strict=True))])
+    write_log(tmp_path, sizes, [{"area": 100, "<img src=x>": "Ås"}])
+
+    frame = pd.concat(pd.read_json(path, lines=True) for path in log_files(tmp_path))
+    assert len(frame) == 42
+    assert frame[frame.version == 2].fields.item()["version"] == CAR["km"]
+    assert frame.prediction.iloc[-1] == "=mid 100%"
+    query = f"SELECT version, fields.version, count(*) FROM '{tmp_path}/*/*.jsonl' GROUP BY ALL"
+    assert set(duckdb.sql(query).fetchall()) == {(1, None, 41), (2, CAR["km"], 1)}
