@@ -2,7 +2,7 @@
 
 import reprlib
 from bisect import bisect_left
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from operator import itemgetter
 from typing import NamedTuple, TypedDict
 
@@ -33,6 +33,19 @@ def findings_within(findings: Sequence[Finding], start: int, count: int) -> list
         if first < last:
             found.append(Finding([row - start for row in rows[first:last]], name, code, message))
     return found
+
+
+def findings_among(findings: Sequence[Finding], rows: Sequence[int]) -> list[Finding]:
+    """Like `findings_within`, for any rows in ascending order."""
+    places = {row: place for place, row in enumerate(rows)} if findings else {}
+    moved = [x._replace(rows=[places[row] for row in x.rows if row in places]) for x in findings]
+    return [finding for finding in moved if finding.rows]
+
+
+def findings_without(findings: Sequence[Finding], left_out: Container[int]) -> list[Finding]:
+    """The other rows keep their numbers."""
+    kept = [x._replace(rows=[row for row in x.rows if row not in left_out]) for x in findings]
+    return [finding for finding in kept if finding.rows]
 
 
 class Entry(TypedDict):

@@ -19,6 +19,7 @@ from noskew.http.apis.v2 import endpoint as v2
 from noskew.http.decoding import jsontext
 from noskew.http.decoding.rows import RowDecoder
 from noskew.serving.budget import Reservation, WorkerBudget
+from noskew.serving.deployment import Deployment
 from noskew.serving.limits import Limits
 from noskew.serving.model import ServedModel
 from noskew.serving.pacing import Pacer
@@ -132,7 +133,7 @@ async def outcome(reply):
 
 async def decodes_fast(predictor, kind, body, headers):
     """Whether the fast decoder takes the body; if it does, its reply must be the general one's."""
-    endpoint = kind(ServedModel(predictor, Limits()))
+    endpoint = kind(Deployment(ServedModel(predictor, Limits())))
     payload = Payload(body, headers, PredictQuery(), reservation(), RequestRecord([], "", "", 0))
     decoded = endpoint.try_decode(body, headers)
     if decoded:

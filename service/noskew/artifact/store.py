@@ -5,10 +5,10 @@ import fcntl
 import os
 import re
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO
+from typing import IO, Annotated, Any
 
 import msgspec
 
@@ -17,6 +17,7 @@ from noskew.errors import BadArtifact, NoskewError, shown
 
 LABELS = "labels.json"
 STAGED = "staged"  # an empty file in a version's folder, until that version is promoted
+_SHARE = "canary %"  # a key of labels.json that no label can have
 _LAST = ".last"  # the highest number ever published, so that no number is used twice
 _SCRATCH = ".scratch"
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
@@ -74,15 +75,23 @@ def versions(model: Path) -> list[int]:
     return sorted(map(int, _subfolders(model, _VERSION)))
 
 
-def labels(model: Path) -> dict[str, int]:
+def labels(model: Path) -> tuple[dict[str, int], float]:
+    """Each label's version, and the percentage of the traffic that the label `canary` gets."""
     try:
-        return msgspec.json.decode((model / LABELS).read_bytes(), type=dict[str, int])
+        stored = msgspec.json.decode((model / LABELS).read_bytes(), type=dict[str, Any])
+        share = msgspec.convert(stored.pop(_SHARE, 0), Annotated[float, msgspec.Meta(ge=0, le=100)])
+        return msgspec.convert(stored, dict[str, int]), share
     except (FileNotFoundError, NotADirectoryError):
-        return {}
+        return {}, 0
     except OSError as error:
         raise _read_failure(LABELS, error) from None
     except (msgspec.MsgspecError, UnicodeError, RecursionError) as error:
         raise BadArtifact(f"{LABELS} is damaged ({error}): fix or delete it") from None
+
+
+def staged(model: Path, numbers: Iterable[int]) -> set[int]:
+    """Those of the versions that go live only once they are promoted."""
+    return {number for number in numbers if os.path.lexists(f"{model}/{number}/{STAGED}")}
 
 
 def _read_failure(name: str, error: OSError) -> BadArtifact:
@@ -150,10 +159,11 @@ def publish(root: Path, name: str, files: Mapping[str, bytes]) -> int:
     return version
 
 
-def write_labels(model: Path, labelled: Mapping[str, int]) -> None:
+def write_labels(model: Path, labelled: Mapping[str, int], canary_share: float = 0) -> None:
     """The caller holds the lock."""
+    stored = {**labelled, _SHARE: canary_share} if canary_share else labelled
     with whole_file(model / LABELS) as file:
-        file.write(msgspec.json.encode(labelled) + b"\n")
+        file.write(msgspec.json.encode(stored) + b"\n")
 
 
 def remove(model: Path, version: int) -> None:

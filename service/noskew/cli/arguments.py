@@ -206,6 +206,10 @@ def _add_history(commands: Any) -> None:
     _reading_options(option)
 
 
+def _percentage(text: str) -> float:
+    return float(text.removesuffix("%"))
+
+
 def _add_version_commands(commands: Any) -> None:
     _command(
         commands,
@@ -217,12 +221,13 @@ def _add_version_commands(commands: Any) -> None:
     option = _command(
         commands,
         "label",
-        "versions:label",
-        "Name a version. The label `default` pins the one that answers.",
+        "label:label",
+        "Name a version. `default` pins the live one; `shadow` and `canary` run one beside it.",
     )
     option("name", help="the model's name")
     option("label")
     option("version", type=int, nargs="?")
+    option("--share", type=_percentage, metavar="PERCENT", help="of the traffic, for `canary`")
     option("--remove", action="store_true")
 
     option = _command(

@@ -1,4 +1,4 @@
-"""noskew list, label and prune"""
+"""noskew list and prune"""
 
 import sys
 from contextlib import suppress
@@ -8,7 +8,7 @@ from noskew import registry
 from noskew.artifact import store
 from noskew.artifact.manifest import Manifest
 from noskew.errors import BadArtifact, NoskewError, NotFound, listing, shown
-from noskew.registry import DEFAULT
+from noskew.registry import CANARY, DEFAULT
 
 _HEADER = ["NAME", "VERSION", "STATE", "LABELS", "TASK", "DETAILS"]
 
@@ -30,8 +30,8 @@ def _good_versions(checked: CheckedVersions) -> list[int]:
     return [version for version, found in checked.items() if isinstance(found, Manifest)]
 
 
-def _live_version(checked: CheckedVersions, labels: dict[str, int]) -> int | None:
-    candidates = registry.preference(_good_versions(checked), labels.get(DEFAULT))
+def _live_version(checked: CheckedVersions, labels: dict[str, int], staged: set[int]) -> int | None:
+    candidates = registry.preference(_good_versions(checked), labels.get(DEFAULT), staged)
     return candidates[0] if candidates else None
 
 
@@ -40,11 +40,15 @@ def _describe_model(root: Path, name: str) -> tuple[list[list[str]], str | None]
     checked: CheckedVersions = {}
     try:
         checked = _check_versions(root, name)
-        labels = store.labels(root / name)
-        live = _live_version(checked, labels)
-        note = registry.held_back(name, labels, _good_versions(checked))
+        labels, share = store.labels(root / name)
+        staged = store.staged(root / name, checked)
+        live = _live_version(checked, labels, staged)
+        waiting = [version for version in _good_versions(checked) if version not in staged]
+        note = registry.held_back(name, labels, waiting)
     except BadArtifact as error:
-        labels, live, note = {}, None, f"{name}: {error}"
+        labels, share, staged, live, note = {}, 0, set(), None, f"{name}: {error}"
+    if share and CANARY in labels:
+        labels[f"{CANARY}({share:g}%)"] = labels.pop(CANARY)
 
     rows = []
     for version, found in reversed(checked.items()):
@@ -52,7 +56,7 @@ def _describe_model(root: Path, name: str) -> tuple[list[list[str]], str | None]
         if isinstance(found, BadArtifact):
             rows.append([name, str(version), "bad", named, "-", str(found)])
         else:
-            state = "live" if version == live else "ok"
+            state = "live" if version == live else "staged" if version in staged else "ok"
             scores = ", ".join(f"{metric} {value:.5g}" for metric, value in found.metrics.items())
             rows.append([name, str(version), state, named, found.task, scores])
     return rows, note
@@ -76,42 +80,12 @@ def list_models(models: str | None) -> None:
         print(note)
 
 
-def _folder_holding(models: str | None, name: str) -> Path:
+def folder_holding(models: str | None, name: str) -> Path:
     root = registry.writable_folder(models)
     names = store.names(root)
     if name not in names:
         raise NotFound(f"{root} has no model {shown(name)} (models: {listing(names)})")
     return root
-
-
-def _require_good_version(root: Path, name: str, version: int) -> None:
-    versions = store.versions(root / name)
-    if version not in versions:
-        raise NotFound(f"{name} has no version {version} (versions: {listing(versions)})")
-    try:
-        registry.load(root, name, version)
-    except BadArtifact as error:
-        raise NoskewError(f"version {version} of {name} cannot be served: {error}") from None
-
-
-def label(models: str | None, name: str, label: str, version: int | None, remove: bool) -> None:
-    root = _folder_holding(models, name)
-    store.check_name(label, "label")
-    if label.isdigit():
-        raise NoskewError("a label cannot be a number, which would be taken for a version")
-    if remove == (version is not None):
-        raise NoskewError("give either a version or --remove")
-    with store.locked(root / name):
-        labels = store.labels(root / name)
-        if version is not None:
-            _require_good_version(root, name, version)
-            labels[label] = version
-        elif label in labels:
-            del labels[label]
-        else:
-            raise NotFound(f"{name} has no label {shown(label)} (labels: {listing(labels)})")
-        store.write_labels(root / name, labels)
-    print(f"{name}: {label} is removed" if remove else f"{name}: {label} is version {version}")
 
 
 def _add_link_targets(root: Path, name: str, kept: set[int]) -> None:
@@ -129,18 +103,19 @@ def _add_link_targets(root: Path, name: str, kept: set[int]) -> None:
 
 
 def prune(models: str | None, name: str, keep: int) -> None:
-    root = _folder_holding(models, name)
+    root = folder_holding(models, name)
     if keep < 1:
         raise NoskewError("--keep must be at least 1")
     with store.locked(root / name):
-        labels = store.labels(root / name)
+        labels, _ = store.labels(root / name)
         checked = _check_versions(root, name)
         for version, found in checked.items():
             if isinstance(found, store.TemporaryFailure):
                 raise NoskewError(f"nothing is deleted: version {version} of {name}: {found}")
         # A bad version among the newest may be on its way in, or be meant for a newer noskew.
         oldest_kept = min(_good_versions(checked)[-keep:], default=0)
-        in_use = {*labels.values(), _live_version(checked, labels)}
+        live = _live_version(checked, labels, store.staged(root / name, checked))
+        in_use = {*labels.values(), live}
         kept = {version for version in checked if version >= oldest_kept or version in in_use}
         _add_link_targets(root, name, kept)
         deleted = [version for version in checked if version not in kept]

@@ -15,15 +15,21 @@ from prometheus_client.registry import Collector
 
 from noskew.predictor.predictor import Predictor
 from noskew.serving.service import drift_report
-from noskew.serving.stats import LATENCY_BUCKETS, Stats
+from noskew.serving.stats import LATENCY_BUCKETS, RequestKey, Stats
 
+_RIVAL = ["model", "version", "role", "live_version"]
 # Each counter's help text and labels.
 _COUNTERS = {
-    "rows": ("Rows answered.", ["model"]),
-    "batches": ("Calls of the network that answered those rows.", ["model"]),
-    "warnings": ("Warnings given, one per row and field.", ["model", "code"]),
+    "rows": ("Rows answered.", ["model", "version"]),
+    "batches": ("Calls of the network that answered those rows.", ["model", "version"]),
+    "warnings": ("Warnings given, one per row and field.", ["model", "version", "code"]),
+    "compared_rows": ("Rows that both the live version and another one scored.", _RIVAL),
+    "disagreement": ("Of those, rows with another class; or their absolute differences.", _RIVAL),
+    "failed_rows": ("Rows that a canary or a shadow could not answer.", _RIVAL),
+    "dropped_rows": ("Rows that a shadow had no time for.", _RIVAL),
     "failed_loads": ("Versions that were found bad.", ["model"]),
     "fast_lane_requests": ("Requests that were answered without FastAPI.", []),
+    "dropped_log_rows": ("Rows that the prediction log had no time or room for.", []),
     "dropped_log_lines": ("Log lines that standard error had no room for.", []),
 }
 
@@ -41,21 +47,21 @@ class Metrics(Collector):
         yield from self._models()
 
     def _requests(self) -> Iterator[Metric]:
-        totals: Counter[tuple[str, str, int]] = Counter()
-        histograms: defaultdict[tuple[str, str], np.ndarray] = defaultdict(
+        totals: Counter[RequestKey] = Counter()
+        histograms: defaultdict[tuple[str, str, str], np.ndarray] = defaultdict(
             lambda: np.zeros(len(LATENCY_BUCKETS) + 2)
         )
         for worker in self._workers:
-            for (route, model, status), histogram in worker.requests.items():
-                totals[route, model, status] += int(sum(histogram[:-1]))
-                histograms[route, model] += histogram
+            for key, histogram in worker.requests.items():
+                totals[key] += int(sum(histogram[:-1]))
+                histograms[key[:-1]] += histogram
         requests = CounterMetricFamily(
-            "noskew_requests", "Requests.", labels=["route", "model", "status"]
+            "noskew_requests", "Requests.", labels=["route", "model", "version", "status"]
         )
-        for (route, model, status), total in sorted(totals.items()):
-            requests.add_metric([route, model, str(status)], total)
+        for (route, model, version, status), total in sorted(totals.items()):
+            requests.add_metric([route, model, version, str(status)], total)
         latency = HistogramMetricFamily(
-            "noskew_request_duration_seconds", "Latency.", labels=["route", "model"]
+            "noskew_request_duration_seconds", "Latency.", labels=["route", "model", "version"]
         )
         bounds = [*map(str, LATENCY_BUCKETS), "+Inf"]
         for labels, summed in sorted(histograms.items()):
@@ -65,9 +71,9 @@ class Metrics(Collector):
         yield from (requests, latency)
 
     def _counters(self) -> Iterator[Metric]:
-        totals: Counter[tuple[str, str, str]] = Counter()
+        totals: Counter[tuple[str, ...]] = Counter()
         for live in self._live:  # so that these are there from the start
-            totals["rows", live.name, ""] = totals["failed_loads", live.name, ""] = 0
+            totals["rows", live.name, str(live.version)] = totals["failed_loads", live.name] = 0
         for worker in self._workers:
             totals.update(worker.counts)
         families = {
@@ -75,8 +81,7 @@ class Metrics(Collector):
             for name, (meaning, labels) in _COUNTERS.items()
         }
         for (name, *label_values), total in sorted(totals.items()):
-            label_count = len(_COUNTERS[name][1])
-            families[name].add_metric(label_values[:label_count], total)
+            families[name].add_metric(label_values, total)
         yield from families.values()
 
     def _models(self) -> Iterator[Metric]:
@@ -92,6 +97,9 @@ class Metrics(Collector):
         drifted = GaugeMetricFamily(
             "noskew_drifted", "1 if the field has drifted.", labels=["model", "field"]
         )
+        predictions = GaugeMetricFamily(
+            "noskew_predictions_drifted", "1 if the predictions have drifted.", labels=["model"]
+        )
         for live in self._live:
             report = drift_report(live, self._workers)
             version.add_metric([live.name], live.version)
@@ -99,4 +107,6 @@ class Metrics(Collector):
             for field, verdict in report["features"].items():
                 score.add_metric([live.name, field], verdict["score"])
                 drifted.add_metric([live.name, field], verdict["drifted"])
-        yield from (version, rows, score, drifted)
+            if "prediction" in report:
+                predictions.add_metric([live.name], report["prediction"]["drifted"])
+        yield from (version, rows, score, drifted, predictions)

@@ -11,6 +11,7 @@ from noskew.errors import NoskewError
 from noskew.http.access import Access, client_request_id
 from noskew.http.apis import error_reply
 from noskew.http.failures import Refusal
+from noskew.http.pages import for_browser
 from noskew.http.replies import NO_SNIFF
 from noskew.serving.budget import Busy, Reservation
 from noskew.serving.record import CLIENT_LEFT, RequestRecord
@@ -51,11 +52,12 @@ class RequestMiddleware:
             pass
         except (Exception, asyncio.CancelledError) as error:
             reply = error_reply(_as_refusal(error, record), record.path)
+            reply = for_browser(reply, record.path, headers)
             if not exchange.has_replied:
                 await reply.as_response()(scope, exchange.receive, exchange.send)
         finally:
             reservation.release()
-            if record.model is None and "route" in scope:
+            if record.deployment is None and "route" in scope:
                 record.route = scope["route"].path
             self._service.request_finished(record)
             record.scored = ()  # an idle connection keeps its last request's record

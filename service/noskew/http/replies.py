@@ -3,13 +3,17 @@
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
+import orjson
 from fastapi import Response
 from msgspec import Struct
 
 from noskew.errors import MAX_ERRORS, MAX_WARNINGS, Entry, entries, findings_within
 from noskew.predictor.answers import Answers
 from noskew.predictor.reply_parts import Part
+from noskew.preprocessing.batch import RecordId
+from noskew.serving.scored import ScoredRows, common_version
 
 Header = tuple[bytes, bytes]
 JSON: Header = (b"content-type", b"application/json")
@@ -29,23 +33,79 @@ class Reply(Struct, gc=False):
         return response
 
 
+class RowTags(Struct, gc=False):
+    """What a reply says of its rows besides their answers."""
+
+    ids: Sequence[RecordId] | None
+    versions: Sequence[int] | None  # that answered them, where a canary took part
+
+    @property
+    def version(self) -> int | None:
+        """The one version that answered all rows, if a canary took part."""
+        return common_version(self.versions) if self.versions else None
+
+    def lists(self) -> dict[str, Sequence[Any]]:
+        found: dict[str, Sequence[Any]] = {}
+        if self.ids and self.ids.count(None) < len(self.ids):
+            found["ids"] = self.ids
+        if self.versions and self.version is None:
+            found["versions"] = self.versions
+        return found
+
+    def members(self) -> bytes:
+        """For a JSON object, each with a comma before it."""
+        lists = self.lists()
+        return b"," + orjson.dumps(lists)[1:-1] if lists else b""
+
+    def member_of_one(self) -> bytes:
+        record_id = self.ids[0] if self.ids else None
+        return b"" if record_id is None else b',"id":' + orjson.dumps(record_id)
+
+    def of_rows(self, start: int, count: int) -> "RowTags":
+        rows = slice(start, start + count)
+        return RowTags(self.ids and self.ids[rows], self.versions and self.versions[rows])
+
+
+def tags_of(slices: Sequence[ScoredRows], live_version: int) -> RowTags | None:
+    """Of consecutive slices of rows, or None if there is nothing to say of them."""
+    ids: list[RecordId] = []
+    versions: list[int] = []
+    has_ids = any([each.ids for each in slices])
+    has_versions = any([each.versions for each in slices])
+    if not (has_ids or has_versions):
+        return None
+    for each in slices:
+        if has_ids:
+            ids += each.ids or [None] * each.count
+        if has_versions:
+            versions += each.versions or [live_version] * each.count
+    return RowTags(ids or None, versions or None)
+
+
 @dataclass(frozen=True, eq=False)
 class ReplyEncoder:
     """The parts that a reply has for each row, such as a prediction and an interval, and the
-    function that assembles a reply from their texts, the number of rows and the warnings.
+    function that assembles a reply from their texts, the number of rows, warnings and tags.
     """
 
     parts: tuple[Part, ...]
-    assemble: Callable[[Sequence[bytes], int, list[Entry]], Reply]
+    assemble: Callable[[Sequence[bytes], int, list[Entry], RowTags | None], Reply]
 
-    def encode_each(self, answers: Answers, rows_each: int) -> list[Reply]:
+    def encode_each(self, answers: Answers, rows_each: int, tags: RowTags | None) -> list[Reply]:
         """The replies to requests of equal size that were scored together."""
         assemble = self.assemble
         texts = list(zip(*[part.split(answers, rows_each) for part in self.parts], strict=True))
-        replies = [assemble(request_texts, rows_each, []) for request_texts in texts]
+        own_tags: list[RowTags | None] = [None] * len(texts)
+        if tags:
+            own_tags = [tags.of_rows(at * rows_each, rows_each) for at in range(len(texts))]
+        replies = [
+            assemble(request_texts, rows_each, [], request_tags)
+            for request_texts, request_tags in zip(texts, own_tags, strict=True)
+        ]
         for request in {row // rows_each for warning in answers.warnings for row in warning.rows}:
             warnings = findings_within(answers.warnings, request * rows_each, rows_each)
-            replies[request] = assemble(texts[request], rows_each, entries(warnings, MAX_WARNINGS))
+            listed = entries(warnings, MAX_WARNINGS)
+            replies[request] = assemble(texts[request], rows_each, listed, own_tags[request])
         return replies
 
 

@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 import orjson
-from msgspec import Struct
 from numpy.typing import NDArray
 
 from noskew.artifact.manifest import Manifest
-from noskew.errors import Finding, InvalidInput, findings_within
+from noskew.errors import Finding, InvalidInput, findings_among
 from noskew.preprocessing.batch import Tensor
 
 
@@ -46,6 +45,7 @@ class Answers:
     observed: NDArray[np.floating]
     errors: list[Finding]
     warnings: list[Finding]
+    chosen: NDArray[Any] | None = None  # the predictions, where two versions made them
 
     def checked(self, rows_before: int = 0) -> "Answers":
         if self.errors:
@@ -60,45 +60,27 @@ class Answers:
     def refused(self) -> set[int]:
         return {row for error in self.errors for row in error.rows}
 
+    def take(self, rows: list[int]) -> "Answers":
+        """Those of some rows that are not refused, in ascending order."""
+        if len(rows) == len(self.outputs):
+            return self
+        intervals = None if self.intervals is None else self.intervals[rows]
+        warnings = findings_among(self.warnings, rows)
+        chosen = None if self.chosen is None else self.chosen[rows]
+        outputs, observed = self.outputs[rows], self.observed[rows]
+        return Answers(outputs, intervals, self.labels, observed, [], warnings, chosen)
+
     def best(self) -> list[int]:
         chosen: list[int] = self.predictions().tolist()
         return chosen
 
     def predictions(self) -> NDArray[Any]:
         """Each row's value, or the position of its class."""
+        if self.chosen is not None:
+            return self.chosen
         return self.labels.choose(self.outputs) if self.labels.values else self.outputs[:, 0]
 
     def confidences(self) -> Tensor:
         """The probability of the class that each row is answered with."""
         chosen: Tensor = self.outputs[np.arange(len(self.outputs)), self.predictions()]
         return chosen
-
-
-class ScoredRows(Struct, gc=False):
-    """One request's rows among the answers to a batch, which other requests may share."""
-
-    answers: Answers
-    start: int
-    count: int
-
-    def errors(self) -> list[Finding]:
-        return findings_within(self.answers.errors, self.start, self.count)
-
-    def warnings(self) -> list[Finding]:
-        return findings_within(self.answers.warnings, self.start, self.count)
-
-    def alone(self) -> Answers:
-        """The answers that these rows would have got in a batch of their own."""
-        whole = self.answers
-        if self.count == len(whole.outputs):
-            return whole
-        rows = slice(self.start, self.start + self.count)
-        intervals = None if whole.intervals is None else whole.intervals[rows]
-        return Answers(
-            whole.outputs[rows],
-            intervals,
-            whole.labels,
-            whole.observed[rows],
-            self.errors(),
-            self.warnings(),
-        )

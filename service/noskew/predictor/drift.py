@@ -1,13 +1,15 @@
-"""Compares recent inputs with the training histograms."""
+"""Compares recent inputs and predictions with the training histograms."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from noskew.schema import Feature, Schema
+from noskew.predictor.predictor import Predictor
+from noskew.schema import Feature
 
 WINDOW = 2000
 FEWEST_ROWS = 50
@@ -27,36 +29,61 @@ def bins(
 
 
 class Sample(NamedTuple):
-    """One worker's latest rows as float32, and the time of each as float64."""
+    """One worker's latest rows as float32, each ending with its prediction, and the time of each as float64."""
 
     rows: bytes
     times: bytes
 
 
-def report(schema: Schema, samples: Sequence[Sample]) -> dict[str, Any]:
-    """Judge the latest rows of all workers together."""
+def report(predictor: Predictor, samples: Sequence[Sample]) -> dict[str, Any]:
+    """Judge the latest rows of all workers together. `drifted` is about the inputs alone."""
+    manifest = predictor.manifest
     values = np.frombuffer(b"".join(sample.rows for sample in samples), np.float32)
     times = np.frombuffer(b"".join(sample.times for sample in samples))
-    rows = values.reshape(-1, len(schema.features))[np.argsort(times)[-WINDOW:]]
-    result = {"rows": len(rows), "drifted": False, "features": {}}
-    if not any(feature.histogram for feature in schema.features):
+    rows = values.reshape(-1, len(manifest.features) + 1)[np.argsort(times)[-WINDOW:]]
+    result: dict[str, Any] = {"rows": len(rows), "drifted": False, "features": {}}
+    if not any(feature.histogram for feature in manifest.features):
         return result | {"message": "this version stores no histograms: import it with --check"}
     if len(rows) < FEWEST_ROWS:
         return result | {"message": f"too few rows to judge: {len(rows)} of at least {FEWEST_ROWS}"}
     # A row that is sent again is no new evidence.
     evidence = max(FEWEST_ROWS, len({row.tobytes() for row in rows}))
-    features = {}
-    for feature, column in zip(schema.features, rows.T, strict=True):
-        histogram = feature.histogram
-        if histogram:
-            found = np.bincount(
-                bins(feature, column, histogram.edges), minlength=len(histogram.counts)
-            )
-            features[feature.name] = _compare(np.array(histogram.counts), found, evidence)
-    return result | {
-        "drifted": any(each["drifted"] for each in features.values()),
-        "features": features,
+    for field, column in zip(predictor.reader.types, rows.T[:-1], strict=True):
+        if field.feature.histogram:
+            result["features"][field.name] = _judge(field.feature, column, evidence, field.shown)
+    result["drifted"] = any(each["drifted"] for each in result["features"].values())
+    if manifest.prediction_histogram:
+        classes, histogram = manifest.classes or None, manifest.prediction_histogram
+        prediction = Feature("prediction", "number", categories=classes, histogram=histogram)
+        result["prediction"] = _judge(prediction, rows[:, -1], evidence, "{:.10g}".format)
+    return result
+
+
+def _judge(
+    feature: Feature, column: NDArray[np.floating], evidence: int, shown: Callable[[float], str]
+) -> dict[str, Any]:
+    """The verdict, and the bins that have any row."""
+    assert feature.histogram
+    trained, edges = np.array(feature.histogram.counts), feature.histogram.edges
+    recent = np.bincount(bins(feature, column, edges), minlength=len(trained))
+    if feature.categories is not None:
+        names = [*map(str, feature.categories), "other", "missing"]
+    else:
+        texts = [shown(float(f"{edge:.6g}") if abs(edge) < 1e6 else edge) for edge in edges]
+        names = [*_range_names(texts), "missing"]
+    used = np.flatnonzero(trained + recent)
+    return _compare(trained, recent, evidence) | {
+        "bins": [names[at] for at in used],
+        "trained": trained[used].tolist(),
+        "recent": recent[used].tolist(),
     }
+
+
+def _range_names(edges: list[str]) -> list[str]:
+    if not edges:
+        return ["any"]
+    between = [f"{low} to {high}" for low, high in pairwise(edges)]
+    return [f"up to {edges[0]}", *between, f"over {edges[-1]}"]
 
 
 def _compare(trained: NDArray[np.int64], found: NDArray[np.int64], evidence: int) -> dict[str, Any]:

@@ -13,9 +13,10 @@ from noskew.predictor.answers import Answers
 from noskew.predictor.card import card
 from noskew.predictor.explain import explain
 from noskew.predictor.predictor import Predictor
-from noskew.preprocessing.batch import Batch
+from noskew.preprocessing.batch import Batch, RecordId
 from noskew.preprocessing.columns.number import NumberType
 from noskew.preprocessing.columns.parts import RulesWithParts, part_name
+from noskew.preprocessing.columns.record_ids import ID
 from noskew.preprocessing.columns.records import EMPTY, Records
 from noskew.tables.arrays import as_floats
 from noskew.tables.frame import column_cells
@@ -58,14 +59,18 @@ class Model:
         is_one = isinstance(data, Mapping | bytes | str | PathLike)
         results = self._empty_results()
         warnings: list[Finding] = []
+        ids: list[RecordId] = []
         done = 0
         for batch in self._batches([data] if is_one else data):
             batch.lenient = lenient
             answers = self._predictor.predict(batch).checked(done)
             warnings += [each.moved(done) for each in answers.warnings]
             _add_results(results, answers)
+            ids += batch.ids or [None] * len(batch.values)
             done += len(batch.values)
         reply: dict[str, Any] = {"model": self.name, "version": self.version}
+        if ids.count(None) < len(ids):
+            reply |= {"id": ids[0]} if is_one else {"ids": ids}
         reply |= self._first(results) if is_one else results
         return reply | {"warnings": entries(warnings, MAX_WARNINGS)}
 
@@ -131,8 +136,12 @@ class Model:
         step = max(1, _VALUES_AT_ONCE // reader.row_width)
         if hasattr(data, "columns"):  # may be empty, as a partition of a larger frame may
             columns = frame_columns(reader, data)
+            has_ids = reader.id_place(list(data.columns)) is not None
+            ids: Any = column_cells(data[ID]) if has_ids else None
             for start in range(0, len(data), step):
-                yield reader.columns([column[start : start + step] for column in columns])
+                some = slice(start, start + step)
+                some_ids = ids[some] if has_ids else None
+                yield reader.columns([column[some] for column in columns], some_ids)
             return
         if not isinstance(data, Sequence | np.ndarray):
             kind = type(data).__name__

@@ -1,6 +1,7 @@
 """A table file as batches for one model: columns are matched by name, and read block by block."""
 
-from collections.abc import Container, Iterator, Sequence
+import math
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,11 +9,12 @@ from typing import IO
 
 import numpy as np
 
-from noskew.errors import Finding, InvalidInput, shown
+from noskew.errors import Finding, InvalidInput, findings_without, shown
 from noskew.predictor.predictor import Predictor
 from noskew.preprocessing.batch import Batch
 from noskew.preprocessing.columns.base import ColumnReader, UnusualCell
 from noskew.preprocessing.columns.number import NumberType
+from noskew.preprocessing.columns.record_ids import add_ids
 from noskew.schema import Schema
 from noskew.tables import writer
 from noskew.tables.delimited import DelimitedTable
@@ -44,11 +46,6 @@ def expected_of(schema: Schema) -> Expected:
         levels += [*(feature.categories or ()), *feature.rare]
     names = [] if schema.image else [feature.name for feature in schema.features]
     return Expected(names, [level for level in levels if isinstance(level, str)])
-
-
-def _without_rows(findings: list[Finding], left_out: Container[int]) -> list[Finding]:
-    kept = [x._replace(rows=[row for row in x.rows if row not in left_out]) for x in findings]
-    return [finding for finding in kept if finding.rows]
 
 
 class TableInput:
@@ -83,6 +80,7 @@ class TableInput:
         if faults:
             raise InvalidInput(faults)
         self._places = [place for place in places if place is not None]
+        self._id_place = self._records.id_place(self.header)
         # For each column that is read as numbers, in the file's order, the position of its field.
         field_at = {place: at for at, place in enumerate(self._places)}
         self.number_fields = {place: field_at[place] for place in sorted(self._numbers)}
@@ -122,23 +120,47 @@ class TableInput:
             batch.lenient = self._lenient
             yield InputBlock(batch, block)
 
+    def respell(self, batch: Batch) -> None:
+        """Make the batch's cells mean in a JSON record what they mean in this file.
+
+        The file may write a quantity as `1.250,5 km`, where the training file had `1,250.5 km`.
+        """
+        for at, cells in batch.cells.items():
+            field = self._records.types[at]
+            if isinstance(field, NumberType):
+                values = batch.values[:, at].tolist()
+                in_json = field.read(cells)[0].reshape(len(cells), -1)[:, 0].tolist()
+                batch.cells[at] = [
+                    cell if value == read or math.isnan(value) else field.cell(value)
+                    for cell, value, read in zip(cells, values, in_json, strict=True)
+                ]
+
     def _selection(self) -> Selection | None:
         """What the shortcut for regular lines should read, if the file's numbers suit it."""
         marks = {each.mark for each in self._formats.values()}
         if len(marks) != 1 or any(each.is_percent for each in self._formats.values()):
             return None
         texts = [self._places[at] for at in self._readers]
+        if self._id_place is not None:
+            texts.append(self._id_place)
         return Selection(list(self.number_fields), texts, marks.pop())
 
     def _plain_batch(self, block: PlainBlock) -> Batch:
         fields = list(self.number_fields.values())
         if fields == list(range(len(self._places))):
-            return Batch(block.numbers)
-        batch = Batch(np.empty((len(block.lines), self._records.row_width)))
-        batch.values[:, fields] = block.numbers
-        for (at, read), cells in zip(self._readers.items(), block.texts, strict=True):
-            self._records.put(batch, at, read(cells))
+            batch = Batch(block.numbers)
+        else:
+            batch = Batch(np.empty((len(block.lines), self._records.row_width)))
+            batch.values[:, fields] = block.numbers
+        for at, cells in zip(self._readers, block.texts, strict=False):
+            self._read(batch, at, cells)
+        if self._id_place is not None:
+            add_ids(batch, block.texts[-1])
         return batch
+
+    def _read(self, batch: Batch, at: int, cells: Sequence[Cell]) -> None:
+        self._records.put(batch, at, self._readers[at](cells))
+        batch.cells[at] = cells
 
     def _batch(self, block: Block) -> Batch:
         batch = Batch(np.empty((len(block.positions), self._records.row_width)))
@@ -149,9 +171,11 @@ class TableInput:
                 if refusals:
                     self._settle(batch, at, block, refusals)
             else:
-                self._records.put(batch, at, self._readers[at](column))
+                self._read(batch, at, column)
+        if self._id_place is not None:
+            add_ids(batch, block.columns[self._id_place])
         if block.misfits:  # their cells may stand in the wrong columns, and are not to be blamed
-            batch.errors = _without_rows(batch.errors, block.misfits)
+            batch.errors = findings_without(batch.errors, block.misfits)
         for row, reason in block.misfits.items():
             batch.refuse([row])
             where = f"{self.table.unit} {block.positions[row]}"

@@ -3,15 +3,17 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from noskew.errors import Finding, InvalidInput, TooLarge, findings_within
+from noskew.errors import Finding, InvalidInput, TooLarge, findings_among, findings_within
 
 Values = NDArray[np.float64]
 Tensor = NDArray[np.float32]
 Mask = NDArray[np.bool_]
+RecordId = str | int | None
 
 GAP = np.nan  # a missing value
 UNSEEN = -1.0  # a text category that training never saw
@@ -27,6 +29,9 @@ class Batch:
     the values in those cells. `files` holds the image files, by row, that are not decoded yet.
     A `lenient` batch gets warnings in place of errors for missing values and categories that
     training never saw.
+
+    `cells` and `ids` are no input. They are for the log, the reply, and other versions of the
+    model: the raw cells of the fields that are not plain numbers, and each row's `_id`.
     """
 
     values: Values
@@ -35,6 +40,8 @@ class Batch:
     files: dict[int, bytes | str] = field(default_factory=dict)
     refused: Mask | None = None
     lenient: bool = False
+    cells: dict[int, Sequence[Any]] = field(default_factory=dict)
+    ids: list[RecordId] | None = None
 
     def refuse(self, rows: Sequence[int], column: int | None = None) -> None:
         """Mark one column of these rows, or the whole rows, as not read."""
@@ -55,6 +62,34 @@ class Batch:
             findings_within(self.warnings, start, count),
             refused=None if self.refused is None else self.refused[rows],
             lenient=self.lenient,
+            cells={at: cells[rows] for at, cells in self.cells.items()},
+            ids=self.ids and self.ids[rows],
+        )
+
+    @classmethod
+    def joined(cls, batches: Sequence["Batch"]) -> "Batch":
+        """Of batches without refused rows, which have the cells of the same fields."""
+        whole = cls(np.concatenate([each.values for each in batches]), lenient=batches[0].lenient)
+        for at in batches[0].cells:
+            whole.cells[at] = [cell for each in batches for cell in each.cells[at]]
+        if any([each.ids for each in batches]):
+            whole.ids = [x for each in batches for x in each.ids or [None] * len(each.values)]
+        start = 0
+        for each in batches:
+            whole.warnings += [warning.moved(start) for warning in each.warnings]
+            start += len(each.values)
+        return whole
+
+    def take(self, rows: list[int]) -> "Batch":
+        """Some rows that are not refused, in ascending order."""
+        if len(rows) == len(self.values):
+            return self
+        return Batch(
+            self.values[rows],
+            warnings=findings_among(self.warnings, rows),
+            lenient=self.lenient,
+            cells={at: [cells[row] for row in rows] for at, cells in self.cells.items()},
+            ids=self.ids and [self.ids[row] for row in rows],
         )
 
     @contextmanager

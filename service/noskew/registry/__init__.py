@@ -4,9 +4,13 @@ from noskew.registry.folders import models_folder, served_folders, shipped, writ
 from noskew.registry.live import ModelState, Registry, live_version, open_model, warn_of_failure
 from noskew.registry.loading import load
 from noskew.registry.pins import DEFAULT, held_back, preference, why_not_live
+from noskew.registry.rivals import CANARY, OBSTACLES, SHADOW
 
 __all__ = [
+    "CANARY",
     "DEFAULT",
+    "OBSTACLES",
+    "SHADOW",
     "ModelState",
     "Registry",
     "held_back",

@@ -13,7 +13,8 @@ from noskew.predictor.predictor import Predictor
 from noskew.registry.changes import ChangeTracker
 from noskew.registry.folders import models_folder
 from noskew.registry.loading import OnFailure, VersionCache
-from noskew.registry.pins import DEFAULT, allows, preference
+from noskew.registry.pins import DEFAULT, allows, how_to_promote, preference
+from noskew.registry.rivals import CANARY, OBSTACLES, Rival
 
 _LONGEST_VERSION = 19  # digits
 
@@ -28,6 +29,9 @@ class ModelState:
     live: Predictor | None = None
     versions: list[int] = field(default_factory=list)
     labels: dict[str, int] = field(default_factory=dict)
+    canary_share: float = 0  # in percent
+    staged: set[int] = field(default_factory=set)
+    rivals: dict[str, Rival] = field(default_factory=dict)  # by the label `canary` or `shadow`
     fault: str | None = None  # why the version that should be live is not
     is_fault_temporary: bool = False
 
@@ -76,8 +80,10 @@ class Registry:
             models = {}
             for name in sorted(roots):
                 state = self.models.get(name)
-                if state is None or state.fault or name in due:
+                if state is None or state.fault or state.rivals or name in due:
                     state = self._read_model(name, state or ModelState(roots[name]), roots[name])
+                    if only is None:  # a command needs neither a canary nor a shadow
+                        state = replace(state, rivals=self._open_rivals(name, state))
                 if state.live or state.versions or state.fault:
                     models[name] = state
             changed = models != self.models
@@ -104,7 +110,7 @@ class Registry:
     def _read_model(self, name: str, before: ModelState, root: Path) -> ModelState:
         try:
             versions = store.versions(root / name)
-            labels = store.labels(root / name)
+            labels, share = store.labels(root / name)
         except BadArtifact as error:
             # The labels may hold a rollback, so no other version may take over.
             if str(error) != before.fault:
@@ -113,7 +119,9 @@ class Registry:
             return replace(before, fault=str(error), is_fault_temporary=is_temporary)
         if root != before.root and not versions:
             return before  # a first version is on its way, and the fallback's answers until then
-        return self._choose_live(name, ModelState(root, before.live, versions, labels))
+        staged = store.staged(root / name, versions)
+        on_disk = ModelState(root, before.live, versions, labels, share, staged)
+        return self._choose_live(name, on_disk)
 
     def _choose_live(self, name: str, state: ModelState) -> ModelState:
         """`state` has the versions and labels that are on disk, and what has been live so far."""
@@ -121,7 +129,7 @@ class Registry:
         live = state.live if state.live and allows(pin, state.live.version) else None
         faults = []
         is_temporary = False
-        for version in preference(state.versions, pin):
+        for version in preference(state.versions, pin, state.staged):
             # The version in memory is not given up for a lower one if it is pinned, or if its
             # files may be sound.
             if live and version < live.version and (live.version == pin or is_temporary):
@@ -138,17 +146,39 @@ class Registry:
             fault = f"{fault or f'there is no version {pin}'}; {pinned}"
             if not faults and fault != self.models.get(name, state).fault:
                 self._on_failure(name, pin, fault)
+        if live is None and state.staged and not fault:
+            fault = how_to_promote(name, max(state.staged))
         return replace(state, live=live, fault=fault or None, is_fault_temporary=is_temporary)
 
+    def _open_rivals(self, name: str, state: ModelState) -> dict[str, Rival]:
+        """A canary without a share is only a name, and so is a label on the live version."""
+        rivals = {}
+        for role, obstacle in OBSTACLES.items():
+            version, live = state.labels.get(role), state.live
+            is_idle = role == CANARY and not state.canary_share
+            if version is None or live is None or version == live.version or is_idle:
+                continue
+            try:
+                predictor = self._cache.open(state.root, name, version, self._has_refreshed)
+                fault = obstacle(live.manifest, predictor.manifest)
+            except BadArtifact as error:
+                rivals[role] = Rival(version, fault=str(error))
+                continue
+            rivals[role] = Rival(version, None if fault else predictor, fault)
+            if fault and rivals[role] != self.models.get(name, state).rivals.get(role):
+                self._on_failure(name, version, f"it cannot be the {role}: {fault}")
+        return rivals
+
     def _evict(self) -> None:
-        def is_live(name: str, version: int) -> bool:
-            live = self.models[name].live if name in self.models else None
-            return live is not None and live.version == version
+        def is_in_use(name: str, version: int) -> bool:
+            state = self.models.get(name)
+            in_use = [state.live, *state.rivals.values()] if state else []
+            return any(each and each.version == version for each in in_use)
 
         def exists(name: str, version: int) -> bool:
             return name in self.models and version in self.models[name].versions
 
-        self._cache.evict(is_live, exists)
+        self._cache.evict(is_in_use, exists)
 
     def live(self) -> list[Predictor]:
         return [state.live for state in self.models.values() if state.live]
@@ -201,10 +231,15 @@ class Registry:
             finally:
                 self._evict()
 
+    def faults(self, name: str) -> dict[int, str]:
+        """Why each version that was found bad is."""
+        found = {each: self._cache.fault(name, each) for each in self.model(name).versions}
+        return {version: fault for version, fault in found.items() if fault}
+
     def usable(self, name: str) -> list[int]:
         """The versions that are not known to be bad."""
         state = self.model(name)
-        good = {each for each in state.versions if not self._cache.has_failed(name, each)}
+        good = {each for each in state.versions if not self._cache.fault(name, each)}
         if state.live:
             good.add(state.live.version)
         return sorted(good)

@@ -12,7 +12,7 @@ from noskew.artifact.manifest import MANIFEST, ONNX
 from noskew.errors import BadArtifact
 from noskew.predictor.predictor import Predictor
 
-_SPARE_VERSIONS = 8  # kept loaded besides the live ones, over all models
+_SPARE_VERSIONS = 8  # kept loaded besides those in use, over all models
 # Every failure is retried, since ONNX Runtime reports a lack of memory as it does a damaged file.
 _FIRST_RETRY_SECONDS = 1.0
 _LONGEST_RETRY_SECONDS = 60.0
@@ -126,10 +126,10 @@ class VersionCache:
             self._on_failure(*key, failure.reason)
 
     def evict(
-        self, is_live: Callable[[str, int], bool], exists: Callable[[str, int], bool]
+        self, is_in_use: Callable[[str, int], bool], exists: Callable[[str, int], bool]
     ) -> None:
         """Drop spare versions that are too many or have changed, and failures of deleted ones."""
-        spare = [key for key in self._loaded if not is_live(*key)]
+        spare = [key for key in self._loaded if not is_in_use(*key)]
         for age, key in enumerate(reversed(spare)):
             loaded = self._loaded[key]
             if age >= _SPARE_VERSIONS or loaded.stamps != _version_stamps(loaded.root, *key):
@@ -143,5 +143,6 @@ class VersionCache:
     def predictors(self) -> list[Predictor]:
         return [loaded.predictor for loaded in list(self._loaded.values())]
 
-    def has_failed(self, name: str, version: int) -> bool:
-        return (name, version) in self._failed
+    def fault(self, name: str, version: int) -> str | None:
+        failure = self._failed.get((name, version))
+        return failure.reason if failure else None

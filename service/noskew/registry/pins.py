@@ -1,6 +1,6 @@
-"""The label `default`, which pins the version that answers."""
+"""The label `default`, which pins the version that answers, and promotes a staged one."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from pathlib import Path
 
 from noskew.artifact import store
@@ -13,14 +13,22 @@ def allows(pin: int | None, version: int) -> bool:
     return pin is None or version <= pin
 
 
-def preference(versions: Iterable[int], pin: int | None) -> list[int]:
+def preference(versions: Iterable[int], pin: int | None, staged: Container[int] = ()) -> list[int]:
     """The versions that may be live, in the order in which they are tried."""
-    return sorted((version for version in versions if allows(pin, version)), reverse=True)
+    allowed = [version for version in versions if allows(pin, version)]
+    return sorted((each for each in allowed if each == pin or each not in staged), reverse=True)
 
 
 def why_not_live(root: Path, name: str, version: int) -> str | None:
     """What to tell the user about a version that was just published."""
-    return held_back(name, store.labels(root / name), [version])
+    if store.staged(root / name, [version]):
+        return how_to_promote(name, version)
+    labels, _ = store.labels(root / name)
+    return held_back(name, labels, [version])
+
+
+def how_to_promote(name: str, version: int) -> str:
+    return f"version {version} is staged: `noskew label {name} {DEFAULT} {version}` makes it live"
 
 
 def held_back(name: str, labels: dict[str, int], versions: list[int]) -> str | None:

@@ -7,17 +7,17 @@ from typing import Protocol
 
 import numpy as np
 
-from noskew.predictor.answers import Answers, ScoredRows
+from noskew.predictor.answers import Answers
 from noskew.preprocessing.batch import Batch
+from noskew.serving.packed import Float64s
 from noskew.serving.runner import Runner
-
-Packed = bytes | memoryview  # float64 values, row after row
+from noskew.serving.scored import ScoredRows
 
 
 class Waiter(Protocol):
     """A request whose rows wait for a batch. Neither method may raise."""
 
-    values: Packed
+    values: Float64s
     row_count: int
 
     @property
@@ -55,7 +55,7 @@ class Batcher:
         if self._queue and self._next_run is None and not self._is_in_thread:
             self._next_run = self._loop.call_soon(self._run_batch)
 
-    async def submit_and_wait(self, values: Packed, row_count: int) -> ScoredRows:
+    async def submit_and_wait(self, values: Float64s, row_count: int) -> ScoredRows:
         waiter = _WaitingTask(values, row_count)
         self.submit(waiter)
         try:
@@ -115,7 +115,7 @@ class Batcher:
 
 
 class _WaitingTask:
-    def __init__(self, values: Packed, row_count: int) -> None:
+    def __init__(self, values: Float64s, row_count: int) -> None:
         self.values, self.row_count = values, row_count
         self.cancelled = False
         self.result: asyncio.Future[ScoredRows] = asyncio.get_running_loop().create_future()

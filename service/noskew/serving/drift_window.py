@@ -1,6 +1,7 @@
 """The latest rows that a worker answered, which drift is judged on."""
 
 import time
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,22 +10,24 @@ from noskew.predictor.drift import WINDOW, Sample
 
 
 class DriftWindow:
-    """A ring of rows, each with the time at which it came. Nothing is counted until asked for."""
+    """A ring of rows, each with its prediction and the time at which it came. Nothing is counted until asked for."""
 
     def __init__(self, feature_count: int) -> None:
-        self._rows = np.empty((WINDOW, feature_count), np.float32)
+        self._rows = np.empty((WINDOW, feature_count + 1), np.float32)
         self._times = np.empty(WINDOW)
         self._row_count = 0  # of all time
 
-    def add(self, rows: NDArray[np.floating]) -> None:
-        rows = rows[-WINDOW:]
+    def add(self, rows: NDArray[np.floating], predictions: NDArray[Any]) -> None:
+        if len(rows) > WINDOW:
+            rows, predictions = rows[-WINDOW:], predictions[-WINDOW:]
         start = self._row_count % WINDOW
         count = min(len(rows), WINDOW - start)
-        self._rows[start : start + count] = rows[:count]
+        self._rows[start : start + count, :-1] = rows[:count]
+        self._rows[start : start + count, -1] = predictions[:count]
         self._times[start : start + count] = time.monotonic()
         self._row_count += count
         if count < len(rows):
-            self.add(rows[count:])
+            self.add(rows[count:], predictions[count:])
 
     def sample(self) -> Sample:
         filled = slice(0, self._row_count)

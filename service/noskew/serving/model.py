@@ -9,7 +9,6 @@ from msgspec.structs import replace
 
 from noskew.errors import InvalidInput
 from noskew.predictor import explain
-from noskew.predictor.answers import ScoredRows
 from noskew.predictor.predictor import Predictor
 from noskew.preprocessing.batch import Batch
 from noskew.preprocessing.columns.records import EMPTY
@@ -17,15 +16,19 @@ from noskew.serving.batcher import Batcher
 from noskew.serving.budget import Reservation
 from noskew.serving.drift_window import DriftWindow
 from noskew.serving.limits import Limits
-from noskew.serving.pictures import PictureDecoder
+from noskew.serving.pictures import PictureDecoder, hash_files
 from noskew.serving.runner import Runner
+from noskew.serving.scored import ScoredRows
+from noskew.serving.threads import in_thread
 
 _SMALL_REQUEST_VALUES = 1024
+_CELL_BYTES = 64  # of a Python string, besides its characters, which the body has paid for
 
 
 class ServedModel:
     def __init__(self, predictor: Predictor, limits: Limits) -> None:
         self.predictor, self.name = predictor, predictor.name
+        self.version = str(predictor.version)  # as a label of the metrics
         self.width = predictor.reader.row_width
         # One record must fit. However it is nested, it has under four commas and brackets a value.
         self.limits = replace(
@@ -43,17 +46,28 @@ class ServedModel:
         return self._small_requests if row_count <= self._small_rows else self._large_requests
 
     async def score(
-        self, batches: AsyncIterator[Batch], reservation: Reservation, lenient: bool
+        self,
+        batches: AsyncIterator[Batch],
+        reservation: Reservation,
+        lenient: bool,
+        keeps_rows: bool,
     ) -> AsyncIterator[ScoredRows]:
         """Score a request's rows, in order and in slices that each take a short time."""
         rows_done = 0
-        async for batch in self._with_pictures(batches, reservation):
+        async for batch in self._with_pictures(batches, reservation, keeps_rows):
             batch.lenient = lenient
             start = 0
             while start < len(batch.values):
                 if rows_done:
                     await reservation.pace()
-                scored = await self._score_slice(batch.section(start, self.runner.slice_rows))
+                section = batch.section(start, self.runner.slice_rows)
+                scored = await self._score_slice(section)
+                scored.ids = section.ids
+                if keeps_rows:
+                    scored.sent = section
+                    reservation.take(
+                        section.values.nbytes + _CELL_BYTES * len(section.cells) * scored.count
+                    )
                 # The rows are kept until the request ends, and only then are they counted.
                 reservation.take(scored.count * scored.answers.bytes_per_row)
                 yield scored
@@ -68,13 +82,15 @@ class ServedModel:
         return await self.batcher_for(row_count).submit_and_wait(batch.values.tobytes(), row_count)
 
     async def _with_pictures(
-        self, batches: AsyncIterator[Batch], reservation: Reservation
+        self, batches: AsyncIterator[Batch], reservation: Reservation, with_hashes: bool = False
     ) -> AsyncIterator[Batch]:
         """The batches, within the limit on rows, and with their image files decoded."""
         pictures = PictureDecoder(self.predictor, reservation)
         row_count = 0
         async for batch in batches:
             self.limits.check_rows(row_count + len(batch.values))
+            if batch.files and with_hashes:
+                await in_thread(hash_files, batch)
             if batch.files:
                 await pictures.decode(batch, rows_before=row_count)
             row_count += len(batch.values)

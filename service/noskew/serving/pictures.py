@@ -1,10 +1,26 @@
 """Decodes a request's image files in threads, within its limits and the worker's memory."""
 
+import hashlib
+from contextlib import suppress
+
+from noskew.errors import InvalidInput
 from noskew.predictor.predictor import Predictor
 from noskew.preprocessing.batch import Batch
 from noskew.serving.budget import Reservation
 from noskew.serving.limits import over_limit
 from noskew.serving.threads import in_thread
+
+
+def hash_files(batch: Batch) -> None:
+    """Keep each image file's SHA-256 as the raw cell of its row."""
+    from noskew.preprocessing.pictures.files import from_base64  # Pillow is slow to import
+
+    hashes: list[str | None] = [None] * len(batch.values)
+    for row, file in batch.files.items():
+        with suppress(InvalidInput):  # decoding will refuse it
+            content = batch.files[row] = from_base64(file) if isinstance(file, str) else file
+            hashes[row] = hashlib.sha256(content).hexdigest()
+    batch.cells[0] = hashes
 
 
 class PictureDecoder:

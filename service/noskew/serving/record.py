@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from noskew.predictor.answers import ScoredRows
-from noskew.serving.model import ServedModel
+from noskew.serving.deployment import Deployment
+from noskew.serving.scored import ScoredRows
 
 CLIENT_LEFT = 499  # nginx's status for a request that got no reply
 
@@ -21,7 +21,8 @@ class RequestRecord(Struct, gc=False):
     path: str
     started: float  # by time.perf_counter
     route: str = "other"  # a template, so that metrics have few labels
-    model: ServedModel | None = None  # the version that answered
+    deployment: Deployment | None = None  # of a request that takes rows
     scored: Sequence[ScoredRows] = ()  # its rows and their answers, in order
     status: int = CLIENT_LEFT
+    is_trial: bool = False
     headers: Sequence[dict[bytes, bytes]] = ()  # of each request that takes rows

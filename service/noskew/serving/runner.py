@@ -34,6 +34,9 @@ class Runner:
         """Not even one row does, if it takes longer than a slice should."""
         return rows <= self._most_rows and rows * self._seconds_per_row <= _SLICE_SECONDS
 
+    def expected_seconds(self, rows: int) -> float:
+        return rows * self._seconds_per_row
+
     def is_short(self, rows: int) -> bool:
         return rows * self._seconds_per_row <= _LONGEST_ON_LOOP
 

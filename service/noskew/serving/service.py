@@ -8,20 +8,21 @@ from pathlib import Path
 from time import perf_counter
 from typing import Any
 
-import numpy as np
-
 from noskew.predictor import drift
-from noskew.predictor.answers import ScoredRows
 from noskew.predictor.predictor import Predictor
-from noskew.registry import Registry, warn_of_failure
+from noskew.registry import CANARY, SHADOW, Registry, warn_of_failure
 from noskew.serving.answered import AnsweredRows
 from noskew.serving.budget import WorkerBudget
+from noskew.serving.canary import Canary
+from noskew.serving.deployment import Deployment
 from noskew.serving.limits import Limits
 from noskew.serving.model import ServedModel
 from noskew.serving.pacing import Pacer
 from noskew.serving.record import RequestRecord
+from noskew.serving.shadow import Shadow
 from noskew.serving.shared_stats import SharedStats
 from noskew.serving.stats import Stats
+from noskew.serving.traffic import Traffic
 
 _POLL_SECONDS = 0.4  # between looks at the models folder
 
@@ -53,6 +54,8 @@ class Service:
         self.stats = inherited or Stats()
         self._has_new_counts = False
         self._served: dict[Predictor, ServedModel] = {}
+        self._deployments: dict[tuple[Predictor, bool], Deployment] = {}
+        self._traffic = Traffic(self.stats, self.on_answered)
         self._announced: dict[str, int] = {}
         self._failed_loads: list[str] = []  # model names, appended by the registry's thread
 
@@ -80,6 +83,7 @@ class Service:
         loaded = self.registry.loaded()
         if changed or not loaded.issuperset(self._served):
             self._served = {each: model for each, model in self._served.items() if each in loaded}
+            self._deployments = {}
             for listener in self.on_change:
                 listener()
             self._announce_versions()
@@ -109,17 +113,32 @@ class Service:
             self._served[predictor] = ServedModel(predictor, self.limits)
         return self._served[predictor]
 
+    def deployment(self, predictor: Predictor, is_named: bool) -> Deployment:
+        """For the requests that name this version, or for those that it answers by default."""
+        key = predictor, is_named
+        if key not in self._deployments:
+            self._deployments[key] = self._deploy(self.served(predictor), is_named)
+        return self._deployments[key]
+
+    def _deploy(self, model: ServedModel, is_named: bool) -> Deployment:
+        is_logged = bool(self.on_answered)
+        state = self.registry.models.get(model.name)
+        if is_named or state is None or state.live is not model.predictor:
+            return Deployment(model, "named" if is_named else "live", keeps_rows=is_logged)
+        rivals = {role: self.served(x.predictor) for role, x in state.rivals.items() if x.predictor}
+        canary = shadow = None
+        if CANARY in rivals:
+            canary = Canary(model, rivals[CANARY], state.canary_share)
+        if SHADOW in rivals:
+            shadow = Shadow(model, rivals[SHADOW], self._traffic.add_shadow_rows)
+        return Deployment(model, "live", canary, shadow, keeps_rows=is_logged or bool(rivals))
+
     # Counts
 
     def request_finished(self, record: RequestRecord) -> None:
-        """Every request ends here, once. Its rows count only if it was answered."""
-        seconds, model = perf_counter() - record.started, record.model
+        """Every request ends here, once."""
         self._has_new_counts = True
-        name, count = model.name if model else "", len(record.request_ids)
-        self.stats.count_requests(record.route, name, record.status, seconds, count)
-        if model and record.status == 200:
-            for scored in record.scored:
-                self._count_rows(model, scored)
+        self._traffic.add(record)
         for listener in self.on_finished:
             listener(record)
         for request_id in record.request_ids if self._access_log else ():
@@ -128,21 +147,9 @@ class Service:
                 "method": record.method,
                 "path": record.path[:300],
                 "status": record.status,
-                "ms": round(seconds * 1e3, 3),
+                "ms": round((perf_counter() - record.started) * 1e3, 3),
             }
             log.info("request", extra={"fields": fields})
-
-    def _count_rows(self, model: ServedModel, scored: ScoredRows) -> None:
-        answers = scored.alone()
-        refused = answers.refused()  # a scored file may have rows that failed
-        rows = np.delete(answers.observed, list(refused), axis=0) if refused else answers.observed
-        model.drift_window.add(rows)
-        self.stats.count("rows", model.name, amount=len(rows))
-        if scored.start == 0:
-            self.stats.count("batches", model.name)
-        for warning in answers.warnings:
-            warned_rows = set(warning.rows) - refused if refused else warning.rows
-            self.stats.count("warnings", model.name, warning.code, len(warned_rows))
 
     def _current_stats(self) -> Stats:
         while self._failed_loads:
@@ -167,5 +174,5 @@ class Service:
 def drift_report(predictor: Predictor, workers: list[Stats]) -> dict[str, Any]:
     key = predictor.name, predictor.version
     samples = [stats.drift_samples[key] for stats in workers if key in stats.drift_samples]
-    report = drift.report(predictor.manifest, samples)
+    report = drift.report(predictor, samples)
     return {"model": predictor.name, "version": predictor.version} | report

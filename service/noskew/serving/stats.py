@@ -3,6 +3,8 @@
 from bisect import bisect_left
 
 import msgspec
+import numpy as np
+from numpy.typing import NDArray
 
 from noskew.predictor.drift import Sample
 
@@ -12,27 +14,33 @@ LATENCY_BUCKETS = (
 )  # fmt: skip
 
 
+RequestKey = tuple[str, str, str, int]  # the route, the model, its version, and the status
+
+
 class Stats(msgspec.Struct):
-    # By route, model and status: the requests in each latency bucket, then their total seconds.
-    requests: dict[tuple[str, str, int], list[float]] = {}
-    # By counter, model and warning code; "" where a counter has no such label.
-    counts: dict[tuple[str, str, str], int] = {}
+    # The requests in each latency bucket, and then their total seconds.
+    requests: dict[RequestKey, list[float]] = {}
+    # By the counter's name, and the values of its labels.
+    counts: dict[tuple[str, ...], float] = {}
     # By model and version.
     drift_samples: dict[tuple[str, int], Sample] = {}
 
-    def count(self, counter: str, model: str = "", code: str = "", amount: int = 1) -> None:
-        key = counter, model, code
+    def count(self, *key: str, amount: float = 1) -> None:
         self.counts[key] = self.counts.get(key, 0) + amount
 
-    def count_requests(
-        self, route: str, model: str, status: int, seconds: float, count: int
-    ) -> None:
-        histogram = self.requests.get((route, model, status))
+    def count_requests(self, key: RequestKey, seconds: float, count: int) -> None:
+        histogram = self.requests.get(key)
         if histogram is None:
-            histogram = self.requests[route, model, status] = [0.0] * (len(LATENCY_BUCKETS) + 2)
+            histogram = self.requests[key] = [0.0] * (len(LATENCY_BUCKETS) + 2)
         histogram[bisect_left(LATENCY_BUCKETS, seconds)] += count
         histogram[-1] += seconds * count
 
     def copy(self) -> "Stats":
         requests = {key: histogram.copy() for key, histogram in self.requests.items()}
         return Stats(requests, self.counts.copy(), self.drift_samples.copy())
+
+
+def latency_quantile(buckets: NDArray[np.float64], share: float) -> float:
+    """In seconds, interpolated within its bucket, as Prometheus does."""
+    below = np.concatenate([[0], buckets[:-1].cumsum()])
+    return float(np.interp(share * buckets.sum(), below, [0, *LATENCY_BUCKETS]))

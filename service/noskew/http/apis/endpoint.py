@@ -13,14 +13,15 @@ from noskew.errors import MAX_WARNINGS, Finding, InvalidInput, entries
 from noskew.http.apis.query import ScoringQuery, asked_version, read_query
 from noskew.http.decoding.body import LIGHT_BODY_BYTES, Body, read_body
 from noskew.http.decoding.rows import RowDecoder
-from noskew.http.replies import Reply, ReplyEncoder
-from noskew.predictor.answers import ScoredRows
+from noskew.http.replies import Reply, ReplyEncoder, tags_of
 from noskew.predictor.predictor import Predictor
 from noskew.preprocessing.batch import Batch
-from noskew.serving.batcher import Packed
+from noskew.registry import DEFAULT
 from noskew.serving.budget import Reservation
-from noskew.serving.model import ServedModel
+from noskew.serving.deployment import Deployment
+from noskew.serving.packed import Packed
 from noskew.serving.record import RequestRecord
+from noskew.serving.scored import ScoredRows
 from noskew.serving.service import Service
 
 _REPLY_COPIES = 3  # its slices, their join, and the whole reply
@@ -45,9 +46,10 @@ class Endpoint:
     query_model: ClassVar[type[ScoringQuery]] = ScoringQuery
     has_fast_decoder: ClassVar[bool] = False
 
-    def __init__(self, model: ServedModel) -> None:
-        self.model, self.predictor = model, model.predictor
-        self.decoder = RowDecoder(model.predictor.reader)
+    def __init__(self, deployment: Deployment) -> None:
+        self.deployment, self.model = deployment, deployment.model
+        self.predictor = self.model.predictor
+        self.decoder = RowDecoder(self.predictor.reader)
 
     def try_decode(
         self, body: bytes, headers: dict[bytes, bytes]
@@ -76,7 +78,8 @@ class Endpoint:
         """Score the rows slice by slice, and keep them in the request's record."""
         payload.record.scored = done = []
         row_count = 0
-        async for scored in self.model.score(batches, payload.reservation, payload.query.lenient):
+        slices = self.deployment.score(batches, payload.reservation, payload.query.lenient)
+        async for scored in slices:
             errors = scored.errors() if all_or_nothing else None
             if errors:
                 raise InvalidInput([error.moved(row_count) for error in errors])
@@ -108,7 +111,9 @@ class Endpoint:
             part.joint.join(slices)
             for part, slices in zip(encoder.parts, texts_by_part, strict=True)
         ]
-        return encoder.assemble(texts, row_count, entries(warnings, MAX_WARNINGS, omitted_warnings))
+        listed = entries(warnings, MAX_WARNINGS, omitted_warnings)
+        tags = tags_of(payload.record.scored, self.predictor.version)
+        return encoder.assemble(texts, row_count, listed, tags)
 
 
 class Endpoints:
@@ -121,22 +126,24 @@ class Endpoints:
     def __init__(self, service: Service) -> None:
         self._service = service
         self.by_url: dict[bytes, Endpoint] = {}
-        self._by_version: dict[tuple[type[Endpoint], Predictor], Endpoint] = {}
+        self._by_deployment: dict[tuple[type[Endpoint], Deployment], Endpoint] = {}
         service.on_change.append(self._forget)
 
     def _forget(self) -> None:
-        self.by_url, self._by_version = {}, {}
+        self.by_url, self._by_deployment = {}, {}
 
     async def find(self, request: Request, kind: type[Endpoint], query: ScoringQuery) -> Endpoint:
         # If the versions change during the look-up, the stale endpoint goes into a dropped table.
         by_url = self.by_url
         predictor = await find_predictor(request)
-        if (kind, predictor) not in self._by_version:
-            self._by_version[kind, predictor] = kind(self._service.served(predictor))
-        endpoint = self._by_version[kind, predictor]
+        is_named = asked_version(request) not in (None, DEFAULT)
+        deployment = self._service.deployment(predictor, is_named)
+        if (kind, deployment) not in self._by_deployment:
+            self._by_deployment[kind, deployment] = kind(deployment)
+        endpoint = self._by_deployment[kind, deployment]
         path, query_string = request.scope["raw_path"], request.scope["query_string"]
         url = path + b"?" + query_string if query_string else path
-        suits_fast_lane = kind.has_fast_decoder and not query.lenient
+        suits_fast_lane = kind.has_fast_decoder and not (query.lenient or query.trial)
         if suits_fast_lane and len(by_url) < _MOST_URLS and len(url) < _LONGEST_URL:
             by_url[url] = endpoint
         return endpoint
@@ -158,7 +165,7 @@ async def respond(request: Request, kind: type[Endpoint]) -> Response:
     record: RequestRecord = request.state.record
     reservation: Reservation = request.state.reservation
     endpoint: Endpoint = await request.app.state.endpoints.find(request, kind, query)
-    record.route, record.model = kind.route, endpoint.model
+    record.route, record.deployment, record.is_trial = kind.route, endpoint.deployment, query.trial
     reservation.limits = endpoint.model.limits
     headers = dict(request.scope["headers"])
     record.headers = [headers]

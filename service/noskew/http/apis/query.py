@@ -16,6 +16,9 @@ class ScoringQuery(VersionQuery):
         False,
         description="Answer missing values and categories that training never saw, with a warning.",
     )
+    trial: bool = Field(
+        False, description="Keep the rows out of drift, the log and shadow traffic."
+    )
 
 
 class InvalidQuery(InvalidInput):

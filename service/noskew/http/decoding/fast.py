@@ -18,8 +18,9 @@ from msgspec.structs import astuple
 from noskew.http.decoding.jsontext import bracketed
 from noskew.preprocessing.batch import GAP
 from noskew.preprocessing.columns.base import UnusualCell
+from noskew.preprocessing.columns.record_ids import ID, JSON_ID
 from noskew.preprocessing.columns.records import Records
-from noskew.serving.batcher import Packed
+from noskew.serving.packed import Packed
 from noskew.tables.arrays import Shape, numbers, numbers_or_gaps
 
 Column = Any  # an array of numbers, or a sequence of cells
@@ -72,10 +73,12 @@ class FastDecoder:
         if len(set(map(len, columns))) > 1 or not len(columns[0]):
             return None
         batch = self._records.columns(columns)
-        return None if batch.errors or batch.warnings else batch.values.data.cast("B")
+        if batch.errors or batch.warnings:
+            return None
+        return Packed(batch.values.data.cast("B"), batch.cells)
 
     def _if_rows(self, array: tuple[memoryview, Shape] | None) -> Packed | None:
-        return array[0] if array and self._records.takes_numbers(array[1][1:]) else None
+        return Packed(array[0]) if array and self._records.takes_numbers(array[1][1:]) else None
 
 
 class _Picture(msgspec.Struct, forbid_unknown_fields=True):
@@ -88,7 +91,7 @@ class FastPictures(FastDecoder):
     def record(self, text: bytes) -> Packed | None:
         key, text = _PIXELS_KEY.match(text), text.rstrip(b" \t\r\n")
         array = numbers(text[key.end() : -1]) if key and text.endswith(b"}") else None
-        return array[0] if array and self._records.takes_numbers(array[1]) else None
+        return Packed(array[0]) if array and self._records.takes_numbers(array[1]) else None
 
     def rows(self, text: bytes) -> Packed | None:
         if _holds_objects(text):
@@ -105,7 +108,8 @@ class FastPictures(FastDecoder):
 class _RecordLayout:
     """Decodes records with one set of keys into tuples: the features, then the ignored values."""
 
-    def __init__(self, keys: Sequence[str], types: Sequence[Any]) -> None:
+    def __init__(self, keys: Sequence[str], types: Sequence[Any], id_place: int | None) -> None:
+        self.id_place = id_place
         attributes = [f"f{index}" for index in range(len(keys))]
         record: Any = msgspec.defstruct(
             "Record",
@@ -156,49 +160,63 @@ class FastRecords(FastDecoder):
             return None
         features = [keys[place] for place in places if place is not None]
         ignored = sorted(set(keys) - set(features))
-        return _RecordLayout([*features, *ignored], [*self._types, *[_ANY_CELL] * len(ignored)])
+        types = [*self._types, *[JSON_ID if key == ID else _ANY_CELL for key in ignored]]
+        in_order = [*features, *ignored]
+        return _RecordLayout(in_order, types, self._records.id_place(in_order))
 
-    def _objects(self, text: bytes, many: bool) -> list[tuple[Any, ...]] | None:
-        """The records' values, by the layout that last fitted or by that of the first record."""
-        rows = self._last_layout.decode(text, many) if self._last_layout else None
-        if rows is not None:
-            return rows
+    def _objects(self, text: bytes, many: bool) -> Packed | None:
+        """By the layout that last fitted, or else by that of the first record."""
+        layout = self._last_layout
+        rows = layout.decode(text, many) if layout else None
+        if rows is None:
+            layout = self._new_layout(text, many)
+            rows = layout.decode(text, many) if layout else None
+        if not rows or layout is None:
+            return None
+        width = self._width
+        if len(rows) == 1:
+            packed = self._pack_row(rows[0][:width])
+        else:
+            packed = self._pack_rows([row[:width] for row in rows] if rows[0][width:] else rows)
+        if layout.id_place is not None and packed:
+            packed.ids = [row[layout.id_place] for row in rows]
+        return packed
+
+    def _new_layout(self, text: bytes, many: bool) -> _RecordLayout | None:
         try:
             keys = tuple(_OBJECT(_ARRAY(text)[0] if many else text))
         except (*_NOT_PLAIN, IndexError):
             return None
-        most_keys = self._width + len(self._records.schema.ignored) + 2
+        most_keys = self._width + len(self._records.schema.ignored) + 3
         if not self._width <= len(keys) <= most_keys or max(map(len, keys)) > _LONGEST_NAME:
             return None
         layout = self._layout_of(keys)
         if layout is None or layout is self._last_layout:
             return None
         self._last_layout = layout
-        return layout.decode(text, many)
+        return layout
 
     def record(self, text: bytes) -> Packed | None:
-        rows = self._objects(text, many=False)
-        return self._pack_row(rows[0][: self._width]) if rows else None
+        return self._objects(text, many=False)
 
     def rows(self, text: bytes) -> Packed | None:
         if _holds_objects(text):
-            rows = self._objects(text, many=True)
-            if rows and len(rows[0]) > self._width:
-                rows = [row[: self._width] for row in rows]
-        else:
-            if len(text) > _SHORT_TEXT and not self._text_fields:
-                return self._if_rows(numbers_or_gaps(text))
-            try:
-                rows = self._lists(text)
-            except _NOT_PLAIN:
-                return None
+            return self._objects(text, many=True)
+        if len(text) > _SHORT_TEXT and not self._text_fields:
+            return self._if_rows(numbers_or_gaps(text))
+        try:
+            rows = self._lists(text)
+        except _NOT_PLAIN:
+            return None
         if not rows:
             return None
-        if len(rows) == 1:
-            return self._pack_row(rows[0])
+        return self._pack_row(rows[0]) if len(rows) == 1 else self._pack_rows(rows)
+
+    def _pack_rows(self, rows: list[tuple[Any, ...]]) -> Packed | None:
         if self._text_fields:
             return self.pack_columns(list(zip(*rows, strict=True)))
-        return np.fromiter(chain.from_iterable(rows), np.float64, len(rows) * self._width).tobytes()
+        values = np.fromiter(chain.from_iterable(rows), np.float64, len(rows) * self._width)
+        return Packed(values.tobytes())
 
     def column(self, index: int, text: bytes) -> tuple[Column, Shape] | None:
         array = numbers_or_gaps(text) if self._records.types[index].takes_numbers else None
@@ -225,18 +243,20 @@ class FastRecords(FastDecoder):
             columns.append(column[0])
         return self.pack_columns(columns)
 
-    def _pack_row(self, row: Any) -> bytes | None:
+    def _pack_row(self, row: Any) -> Packed | None:
+        cells: dict[int, Sequence[Any]] | None = None
         if self._text_fields:
-            row = list(row)
+            row, cells = list(row), {}
             try:
                 for index, read_cell in self._text_fields:
+                    cells[index] = (row[index],)
                     row[index] = read_cell(row[index])
             except UnusualCell:
                 return None
         try:
-            return self._pack(*row)
+            return Packed(self._pack(*row), cells)
         except struct.error:  # some value is null
-            return self._pack(*(GAP if value is None else value for value in row))
+            return Packed(self._pack(*(GAP if value is None else value for value in row)), cells)
 
 
 class FastRawRecords(FastRecords):
@@ -247,7 +267,7 @@ class FastRawRecords(FastRecords):
         cost = sum([reading_cost(column) for field, column in pairs if field.is_costly])
         return None if cost > MOST_READING_COST else super().pack_columns(columns)
 
-    def _pack_row(self, row: Any) -> bytes | None:
+    def _pack_row(self, row: Any) -> Packed | None:
         values = [GAP if value is None else value for value in row]
         try:
             for index, read_cell in self._text_fields:
@@ -259,7 +279,7 @@ class FastRawRecords(FastRecords):
                     values[index] = value
         except UnusualCell:
             return None
-        return self._pack(*values)
+        return Packed(self._pack(*values), {index: (row[index],) for index, _ in self._text_fields})
 
 
 def fast_decoder(records: Records) -> FastDecoder:

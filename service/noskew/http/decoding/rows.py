@@ -11,8 +11,8 @@ from noskew.http.decoding import jsontext
 from noskew.http.decoding.fast import MOST_READING_COST, fast_decoder, reading_cost
 from noskew.preprocessing.batch import Batch, Values
 from noskew.preprocessing.columns.records import Records, Repeated
-from noskew.serving.batcher import Packed
 from noskew.serving.budget import Reservation
+from noskew.serving.packed import Packed
 from noskew.tables import arrays
 
 Flat = Values | list[Any]  # a tensor's elements, row-major
@@ -94,12 +94,9 @@ class RowDecoder:
             return (slice(start, start + step) for start in range(0, row_count, step))
         return _slices_by_cost(rows, step)
 
-    def _unpack(self, packed: Packed) -> Batch:
-        return Batch(np.frombuffer(packed).reshape(-1, self.records.row_width))
-
     async def packed(self, packed: Packed) -> AsyncIterator[Batch]:
         """What the fast decoder has read."""
-        yield self._unpack(packed)
+        yield packed.unpack(self.records.row_width)
 
     async def array(
         self,
@@ -123,13 +120,13 @@ class RowDecoder:
             packed = self.fast.rows(jsontext.bracketed(chunk[:cut])) if cut else None
             if not packed:
                 break
-            yield self._unpack(packed)
+            yield packed.unpack(self.records.row_width)
             start += cut + 1
         async for piece in jsontext.pieces(data, reservation, start):
             text = jsontext.bracketed(piece)
             packed = self.fast.rows(text) if try_fast and len(text) <= self.fast_bytes else None
             if packed:
-                yield self._unpack(packed)
+                yield packed.unpack(self.records.row_width)
                 continue
             jsontext.check_room(text, reservation)
             async for batch in self.array(
@@ -150,14 +147,17 @@ class RowDecoder:
                     [chunk[at : at + width] for at in range(0, len(chunk), width)]
                 )
 
-    async def columns(self, columns: Sequence[Flat]) -> AsyncIterator[Batch]:
+    async def columns(
+        self, columns: Sequence[Flat], ids: Flat | None = None
+    ) -> AsyncIterator[Batch]:
         """One column per feature, in order."""
-        lengths = set(map(len, columns))
+        lengths = set(map(len, columns if ids is None else [*columns, ids]))
         if len(lengths) > 1:
             message = f"the inputs differ in length, from {min(lengths)} to {max(lengths)}"
             raise InvalidInput(message, "wrong_length")
         for rows in self._slices(len(columns[0]), zip(*columns, strict=True)):
-            yield self.records.columns([_cells(column[rows]) for column in columns])
+            some_ids: Any = None if ids is None else ids[rows]
+            yield self.records.columns([_cells(column[rows]) for column in columns], some_ids)
 
 
 def _slices_by_cost(rows: Iterable[Any], most_rows: int) -> Iterator[slice]:

@@ -19,14 +19,14 @@ from noskew.errors import NoskewError
 from noskew.http.access import Access
 from noskew.http.apis.endpoint import Endpoint, Endpoints
 from noskew.http.decoding.body import BODY_COPIES, LIGHT_BODY_BYTES
-from noskew.http.replies import NO_SNIFF, Header, ReplyEncoder, header_lines
+from noskew.http.replies import NO_SNIFF, Header, ReplyEncoder, RowTags, header_lines
 from noskew.http.server.lane_heads import Head, HeadReader
 from noskew.http.server.settings import Settings
-from noskew.predictor.answers import ScoredRows
-from noskew.serving.batcher import Packed
 from noskew.serving.budget import Reservation
 from noskew.serving.pacing import HEAVY_SECONDS
+from noskew.serving.packed import Packed, join_cells, join_ids
 from noskew.serving.record import CLIENT_LEFT, RequestRecord
+from noskew.serving.scored import ScoredRows
 from noskew.serving.service import Service
 
 _LONGEST_HEAD = 4096
@@ -172,14 +172,14 @@ class FastLane:
             if decoded is None:
                 request.defer()
                 continue
-            values, encoder = decoded
-            key = head.url, encoder, len(values)
+            rows, encoder = decoded
+            key = head.url, encoder, len(rows.values)
             group = open_groups.get(key)
             if group is None or len(group.requests) >= group.capacity:
-                group = open_groups[key] = _Group(self, request.endpoint, encoder, len(values))
+                group = open_groups[key] = _Group(self, request.endpoint, encoder, len(rows.values))
                 groups.append(group)
             group.requests.append(request)
-            group.pieces.append(values)
+            group.pieces.append(rows)
         for group in groups:
             group.submit()
         for batcher in {group.batcher for group in groups}:
@@ -192,9 +192,9 @@ class FastLane:
     def finish(self, requests: list[LaneRequest], status: int, *scored: ScoredRows) -> None:
         first, request_ids = requests[0], [request.request_id for request in requests]
         path = first.head.url.partition(b"?")[0].decode("latin-1")
-        route, model = first.endpoint.route, first.endpoint.model
+        route, deployment = first.endpoint.route, first.endpoint.deployment
         record = RequestRecord(
-            request_ids, "POST", path, first.started, route, model, scored, status
+            request_ids, "POST", path, first.started, route, deployment, scored, status
         )
         if self.service.on_finished:
             record.headers = [request.head.headers for request in requests]
@@ -208,18 +208,22 @@ class _Group:
         self, lane: FastLane, endpoint: Endpoint, encoder: ReplyEncoder, size: int
     ) -> None:
         self._lane, self._model, self._encoder = lane, endpoint.model, encoder
+        self._deployment, self._canary = endpoint.deployment, endpoint.deployment.canary
         self._rows_each = size // (8 * self._model.width)  # of float64 values
         self.capacity = self._model.runner.slice_rows // self._rows_each
         self.batcher = self._model.batcher_for(self._rows_each)
         self.requests: list[LaneRequest] = []
-        self.pieces: list[Packed] = []  # each request's values
+        self.pieces: list[Packed] = []  # each request's rows
 
     def submit(self) -> None:
         is_one_slice = self._model.runner.fits_one_slice(self._rows_each)
         if not is_one_slice or self._rows_each > self._model.limits.max_rows:
             return self._defer_all()  # FastAPI slices and cancels long work, and writes refusals
-        self.values = self.pieces[0] if len(self.pieces) == 1 else b"".join(self.pieces)
         self.row_count = self._rows_each * len(self.requests)
+        if self._canary and not self._canary.model.runner.is_short(self.row_count):
+            return self._defer_all()  # the lane can only wait for the live version
+        values = [piece.values for piece in self.pieces]
+        self.values = values[0] if len(values) == 1 else b"".join(values)
         self.batcher.submit(self)
 
     @property
@@ -233,12 +237,25 @@ class _Group:
         for request in self.requests:
             request.defer()
 
+    def _completed(self, scored: ScoredRows) -> ScoredRows:
+        """With the rows' ids, and with the canary's answers to its share of them."""
+        scored.ids = join_ids(self.pieces, self._rows_each)
+        if self._deployment.keeps_rows:
+            whole = Packed(self.values, join_cells(self.pieces), scored.ids)
+            scored.sent = whole.unpack(self._model.width)
+        canary = self._canary
+        rows = canary.its_rows(scored, [canary.draw() for _ in self.requests]) if canary else None
+        return canary.answer_now(scored, rows) if canary and rows else scored
+
     def deliver(self, scored: ScoredRows) -> None:
-        answers, lane = scored.alone(), self._lane
-        for row in answers.refused():
-            self.requests[row // self._rows_each].defer()
+        lane = self._lane
         try:
-            replies = self._encoder.encode_each(answers, self._rows_each)
+            scored = self._completed(scored)
+            answers = scored.alone()
+            for row in answers.refused():
+                self.requests[row // self._rows_each].defer()
+            tags = RowTags(scored.ids, scored.versions) if scored.ids or scored.versions else None
+            replies = self._encoder.encode_each(answers, self._rows_each, tags)
         except Exception as error:
             return self.fail(error)
         answered = []
@@ -266,5 +283,5 @@ class _Group:
         if len(answered) == len(self.requests):
             return self._lane.finish(answered, 200, scored)
         for request in answered:
-            start = scored.start + self._rows_each * self.requests.index(request)
-            self._lane.finish([request], 200, ScoredRows(scored.answers, start, self._rows_each))
+            start = self._rows_each * self.requests.index(request)
+            self._lane.finish([request], 200, scored.section(start, self._rows_each))

@@ -14,6 +14,7 @@ from noskew.errors import MAX_ERRORS, Finding, InvalidInput, listing, shown
 from noskew.preprocessing.batch import GAP, Batch, Values
 from noskew.preprocessing.columns.base import ColumnType, Reading
 from noskew.preprocessing.columns.number import number, plain_numbers
+from noskew.preprocessing.columns.record_ids import ID, add_ids
 from noskew.preprocessing.columns.types import column_type
 from noskew.schema import Schema, name_key
 
@@ -56,6 +57,10 @@ class Records:
         self._unused = {schema.target, *schema.ignored} - set(self.names)
         self._unused_keys = set(map(name_key, self._unused))
 
+    def id_place(self, given: Sequence[object]) -> int | None:
+        """Where `_id` stands among the given names. An older model may have it as a field."""
+        return given.index(ID) if ID in given and ID not in self._exact else None
+
     def takes_numbers(self, layout: tuple[int, ...]) -> bool:
         """Whether numbers nested like this are a row of a batch as they stand."""
         return layout in self._layouts
@@ -66,7 +71,12 @@ class Records:
         """Where each feature stands among the given names, and what is wrong with those."""
         places: list[int | None] = [None] * len(self.names)
         faults, unknown = [], []
+        id_place = self.id_place(given)
         for place, name in enumerate(map(str, given)):
+            if id_place is not None and name == ID:
+                if place != id_place:
+                    faults.append(Finding((), ID, "duplicate_field", "is given twice"))
+                continue
             key = name_key(name[:1000])
             at = None if name in self._unused else self._exact.get(name, self._keys.get(key))
             if at is None:
@@ -109,13 +119,17 @@ class Records:
             raise InvalidInput(faults)
         return [place for place in places if place is not None]
 
-    def columns(self, columns: Sequence[Sequence[Any]]) -> Batch:
+    def columns(self, columns: Sequence[Sequence[Any]], ids: Sequence[Any] | None = None) -> Batch:
         """One column per feature, in order."""
         batch = Batch(np.empty((len(columns[0]), self.row_width)))
         for at, (field, column) in enumerate(zip(self.types, columns, strict=True)):
             batch.values[:, self._slots[at]], errors, warnings = field.read(column)
             if errors or warnings:
                 _add_findings(batch, at, errors, warnings)
+            if not field.is_plain_number and not isinstance(column, np.ndarray):
+                batch.cells[at] = column
+        if ids is not None:
+            add_ids(batch, ids)
         return batch
 
     def put(self, batch: Batch, at: int, reading: Reading) -> None:
@@ -133,6 +147,7 @@ class Records:
     def records(self, records: Sequence[Any]) -> Batch:
         """Objects, or lists of values in order. Rows with the same keys are read together."""
         batch = Batch(np.full((len(records), self.row_width), GAP))
+        raw_cells: dict[int, list[Any]] = defaultdict(lambda: [None] * len(records))
         groups: dict[tuple[object, ...] | int | None, list[int]] = defaultdict(list)
         for row, record in enumerate(records):
             if isinstance(record, (list, tuple)):
@@ -149,6 +164,8 @@ class Records:
                 places, faults = self.match(form, extras=False)
                 batch.errors += [fault._replace(rows=rows) for fault in faults]
                 keys: Sequence[Any] = [None if place is None else form[place] for place in places]
+                if self.id_place(form) is not None:
+                    add_ids(batch, [records[row][ID] for row in rows], rows)
             elif form == len(self.names):
                 keys = range(form)
             else:
@@ -160,10 +177,16 @@ class Records:
                 if key is None:
                     batch.refuse(rows, at)
                     continue
-                values, errors, warnings = field.read(list(map(itemgetter(key), alike)))
+                cells = list(map(itemgetter(key), alike))
+                values, errors, warnings = field.read(cells)
                 batch.values[where[:, None] if field.carried else where, self._slots[at]] = values
                 if errors or warnings:
                     _add_findings(batch, at, _among(errors, rows), _among(warnings, rows))
+                if not field.is_plain_number:
+                    column = raw_cells[at]
+                    for row, cell in zip(rows, cells, strict=True):
+                        column[row] = cell
+        batch.cells.update(raw_cells)
         return batch
 
     def _misshapen(self, rows: list[int], length: int | None) -> Finding:
@@ -196,8 +219,11 @@ def _add_findings(
 class ImageRecords(Records):
     """Reads the records of an image model: pixels, or files to be decoded later."""
 
-    def columns(self, columns: Sequence[Sequence[Any]]) -> Batch:
-        return self.records(columns[0])
+    def columns(self, columns: Sequence[Sequence[Any]], ids: Sequence[Any] | None = None) -> Batch:
+        batch = self.records(columns[0])
+        if ids is not None:
+            add_ids(batch, ids)
+        return batch
 
     def locate(self, given: Sequence[object], extras: bool = True) -> list[int]:
         return super().locate(
@@ -209,6 +235,8 @@ class ImageRecords(Records):
         for row, record in enumerate(records):
             with batch.refusing(row):
                 picture = self._picture(record)
+                if isinstance(record, Mapping) and ID in record:
+                    add_ids(batch, [record[ID]], [row])
                 if isinstance(picture, bytes | str):
                     batch.files[row] = picture
                 else:

@@ -12,8 +12,8 @@ from noskew.http.decoding import jsontext
 from noskew.http.decoding.table_files import JSON_LINES_TYPES
 from noskew.http.replies import JSON, Reply, ReplyEncoder
 from noskew.preprocessing.batch import Batch
-from noskew.serving.batcher import Packed
-from noskew.serving.model import ServedModel
+from noskew.serving.deployment import Deployment
+from noskew.serving.packed import Packed
 
 
 class InvalidRecord(InvalidInput):
@@ -37,8 +37,8 @@ class Predict(Endpoint):
     query_model = PredictQuery
     has_fast_decoder = True
 
-    def __init__(self, model: ServedModel) -> None:
-        super().__init__(model)
+    def __init__(self, deployment: Deployment) -> None:
+        super().__init__(deployment)
         self._for_one = json_encoder(self.predictor, many=False)
         self._for_many = json_encoder(self.predictor, many=True)
 

@@ -1,16 +1,17 @@
 """Files as a request's body, bare or in a multipart form, and CSV as its reply."""
 
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 from typing import Any
 
-from noskew.errors import Entry, InvalidInput
+from noskew.errors import Entry, Finding, InvalidInput
 from noskew.http.apis.endpoint import Endpoint, Payload
 from noskew.http.apis.native.schemas import PredictQuery
 from noskew.http.decoding import jsontext
 from noskew.http.decoding.body import LIGHT_BODY_BYTES
 from noskew.http.decoding.table_files import is_table_file, open_table_file
-from noskew.http.replies import Reply, ReplyEncoder, short_warnings
+from noskew.http.replies import Reply, ReplyEncoder, RowTags, short_warnings, tags_of
 from noskew.predictor import table_output
 from noskew.predictor.table_input import InputBlock
 from noskew.preprocessing.batch import Batch
@@ -27,6 +28,7 @@ class TableFile:
 
     def __init__(self, endpoint: Endpoint, payload: Payload, content: bytes) -> None:
         self._predictor, self._content = endpoint.predictor, content
+        self._keeps_rows = endpoint.deployment.keeps_rows
         is_packed = content.startswith(BINARY_SIGNATURES)
         self._is_light = len(content) <= LIGHT_BODY_BYTES and not is_packed
         limits = payload.reservation.limits
@@ -57,8 +59,10 @@ class TableFile:
         return [Entry(row=None, field=None, code="file", message=note) for note in notes]
 
     def with_notes(self, encoder: ReplyEncoder) -> ReplyEncoder:
-        def assemble(texts: Sequence[bytes], row_count: int, warnings: list[Entry]) -> Reply:
-            return encoder.assemble(texts, row_count, [*self.warnings(), *warnings])
+        def assemble(
+            texts: Sequence[bytes], row_count: int, warnings: list[Entry], tags: RowTags | None
+        ) -> Reply:
+            return encoder.assemble(texts, row_count, [*self.warnings(), *warnings], tags)
 
         return ReplyEncoder(encoder.parts, assemble)
 
@@ -69,11 +73,17 @@ class TableFile:
         return self
 
     async def __anext__(self) -> Batch:
-        self._block = await self._run(lambda: next(self._blocks, None))
+        self._block = await self._run(self._next_block)
         self._lines = None
         if self._block is None:
             raise StopAsyncIteration
         return self._block.batch
+
+    def _next_block(self) -> InputBlock | None:
+        block = next(self._blocks, None)
+        if block and self._keeps_rows:
+            self._table.respell(block.batch)
+        return block
 
     def next_lines(self, count: int) -> list[str]:
         """The next rows of the latest batch, as text."""
@@ -118,17 +128,29 @@ async def score_as_csv(
     """A file's bad rows keep their place, as in `noskew predict`. JSON is all or nothing."""
     file = batches if isinstance(batches, TableFile) else None
     chunks = [table_output.csv_header(endpoint.predictor, file.header if file else [])]
-    failed_rows = 0
+    failed_rows = warned_rows = 0
     async for scored in endpoint.score_slices(batches, payload, all_or_nothing=file is None):
         answers = scored.alone()
-        failed_rows += len(answers.refused())
+        refused = answers.refused()
+        failed_rows += len(refused)
+        warned_rows += len({row for each in answers.warnings for row in each.rows} - refused)
+        if scored.canary and scored.canary.rows and scored.versions:
+            # A file has no other place to say which version answered a row.
+            rows = scored.canary.rows
+            notice = Finding(
+                rows, None, "canary", f"answered by version {scored.versions[rows[0]]}"
+            )
+            answers = replace(answers, warnings=[*answers.warnings, notice])
         lines = file.next_lines(scored.count) if file else None
         chunks.append(table_output.csv_rows(lines, answers))
         payload.reservation.take(2 * len(chunks[-1]))
+    version = endpoint.predictor.version
+    tags = tags_of(payload.record.scored, version)
     headers = [
         _CSV,
-        (b"noskew-version", b"%d" % endpoint.predictor.version),
+        (b"noskew-version", b"%d" % ((tags and tags.version) or version)),
         (b"noskew-failed-rows", b"%d" % failed_rows),
+        (b"noskew-warned-rows", b"%d" % warned_rows),
     ]
     warnings = file.warnings() if file else []
     if warnings:

@@ -14,6 +14,7 @@ from noskew.http.apis.describing import request_entry
 from noskew.http.apis.endpoint import find_predictor, respond, service_of
 from noskew.http.apis.native import schemas
 from noskew.http.apis.native.endpoints import Explain, InvalidRecord, Predict
+from noskew.http.apis.native.status import Status, status
 from noskew.http.apis.query import InvalidQuery, VersionQuery
 from noskew.http.failures import plain_error
 from noskew.http.replies import JSON, Reply
@@ -58,9 +59,18 @@ async def model_card(name: str, query: Version, request: Request) -> dict[str, A
     }
 
 
+@router.get("/models/{name}/status")
+async def model_status(name: str, request: Request) -> Status:
+    """Every version with its scores and traffic, and how a canary and a shadow are doing."""
+    service = service_of(request)
+    state, faults = service.registry.model(name), service.registry.faults(name)
+    workers = await service.stats_of_all_workers()
+    return await asyncio.to_thread(status, name, state, faults, workers)
+
+
 @router.get("/models/{name}/drift", response_model=schemas.Drift, response_model_exclude_none=True)
 async def drift(name: str, query: Version, request: Request) -> dict[str, Any]:
-    """How far the latest inputs are from the training rows."""
+    """How far the latest inputs and predictions are from the training rows."""
     predictor = await find_predictor(request)
     return await asyncio.to_thread(
         drift_report, predictor, await service_of(request).stats_of_all_workers()

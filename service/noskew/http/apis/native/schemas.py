@@ -32,23 +32,32 @@ class _Answered(BaseModel):
     warnings: list[Notice]
 
 
-class Regression(_Answered):
+class _One(_Answered):
+    id: str | int | None = Field(None, description="The record's `_id`.")
+
+
+class _Many(_Answered):
+    ids: list[str | int | None] | None = Field(None, description="Each record's `_id`.")
+    versions: list[int] | None = Field(None, description="Where a canary answered only some rows.")
+
+
+class Regression(_One):
     prediction: float
     interval: tuple[float, float] | None = None
 
 
-class Regressions(_Answered):
+class Regressions(_Many):
     predictions: list[float]
     intervals: list[tuple[float, float]] | None = None
 
 
-class Classification(_Answered):
+class Classification(_One):
     prediction: Label
     confidence: float
     probabilities: dict[str, float]
 
 
-class Classifications(_Answered):
+class Classifications(_Many):
     predictions: list[Label]
     confidences: list[float]
     classes: list[Label]
@@ -89,6 +98,9 @@ class FieldDrift(BaseModel):
     score: float
     threshold: float
     drifted: bool
+    bins: list[str]
+    trained: list[int]
+    recent: list[int]
 
 
 class Drift(BaseModel):
@@ -97,6 +109,7 @@ class Drift(BaseModel):
     rows: int
     drifted: bool
     features: dict[str, FieldDrift]
+    prediction: FieldDrift | None = None
     message: str | None = None
 
 

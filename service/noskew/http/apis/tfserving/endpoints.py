@@ -10,15 +10,15 @@ from noskew.http.apis.endpoint import Endpoint, Payload
 from noskew.http.apis.tfserving.schemas import SIGNATURE
 from noskew.http.decoding import jsontext
 from noskew.http.decoding.rows import flatten, members
-from noskew.http.replies import JSON, Reply, ReplyEncoder, short_warnings
+from noskew.http.replies import JSON, Header, Reply, ReplyEncoder, RowTags, short_warnings
 from noskew.predictor.answers import Answers
 from noskew.predictor.reply_parts import OUTPUTS, VALUE, Part, listed
 from noskew.preprocessing.batch import Batch
 from noskew.preprocessing.columns.records import Repeated
 from noskew.schema import name_key
-from noskew.serving.batcher import Packed
 from noskew.serving.budget import Reservation
-from noskew.serving.model import ServedModel
+from noskew.serving.deployment import Deployment
+from noskew.serving.packed import Packed
 
 # The start of a plain body, up to its rows. Each space stands for optional white space.
 _ENVELOPE = re.compile(
@@ -28,20 +28,29 @@ _ENVELOPE = re.compile(
 )
 
 
+def _headers(version: int) -> tuple[Header, ...]:
+    return JSON, (b"noskew-version", b"%d" % version)
+
+
 class _V1Endpoint(Endpoint):
-    def __init__(self, model: ServedModel) -> None:
-        super().__init__(model)
+    def __init__(self, deployment: Deployment) -> None:
+        super().__init__(deployment)
         self._verb = self.route.partition(":")[2]
-        self._headers = (JSON, (b"noskew-version", b"%d" % self.predictor.version))
+        self._headers = _headers(self.predictor.version)
         self._takes_pictures = self.predictor.manifest.image is not None
         self._field_keys = {name_key(name) for name in self.predictor.reader.names}
 
     def _encoder(self, part: Part, template: bytes) -> ReplyEncoder:
-        def assemble(texts: Sequence[bytes], row_count: int, warnings: list[Entry]) -> Reply:
-            if not warnings:
-                return Reply(200, self._headers, template % texts[0])
-            warnings_header = (b"noskew-warnings", short_warnings(warnings).encode())
-            return Reply(200, (*self._headers, warnings_header), template % texts[0])
+        def assemble(
+            texts: Sequence[bytes], row_count: int, warnings: list[Entry], tags: RowTags | None
+        ) -> Reply:
+            headers, body = self._headers, template % texts[0]
+            if tags:
+                headers = _headers(tags.version or self.predictor.version)
+                body = body[:-1] + tags.members() + b"}"
+            if warnings:
+                headers += ((b"noskew-warnings", short_warnings(warnings).encode()),)
+            return Reply(200, headers, body)
 
         return ReplyEncoder((part,), assemble)
 
@@ -115,8 +124,10 @@ class _V1Endpoint(Endpoint):
         self, inputs: dict[str, Any], reservation: Reservation
     ) -> AsyncIterator[Batch]:
         names = inputs.names if isinstance(inputs, Repeated) else tuple(inputs)
+        reader = self.predictor.reader
+        places, id_place = reader.locate(names), reader.id_place(names)
         columns = []
-        for place in self.predictor.reader.locate(names):
+        for place in places if id_place is None else [*places, id_place]:
             column, shape = await flatten(inputs[names[place]], reservation)
             if shape[1:] not in ((), (1,)):
                 raise InvalidInput(
@@ -126,15 +137,16 @@ class _V1Endpoint(Endpoint):
             if isinstance(column, list) and dict in map(type, column):
                 column = list(map(self._unwrap, column))
             columns.append(column)
-        return self.decoder.columns(columns)
+        ids = None if id_place is None else columns.pop()
+        return self.decoder.columns(columns, ids)
 
 
 class Predict(_V1Endpoint):
     route = "/v1/models/{name}:predict"
     has_fast_decoder = True
 
-    def __init__(self, model: ServedModel) -> None:
-        super().__init__(model)
+    def __init__(self, deployment: Deployment) -> None:
+        super().__init__(deployment)
         self._encoders = {
             b"instances": self._encoder(OUTPUTS, b'{"predictions":[[%b]]}'),
             b"inputs": self._encoder(OUTPUTS, b'{"outputs":[[%b]]}'),

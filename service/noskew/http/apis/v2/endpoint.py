@@ -19,9 +19,9 @@ from noskew.http.decoding.rows import members
 from noskew.http.replies import Reply, ReplyEncoder
 from noskew.preprocessing.batch import Batch
 from noskew.schema import name_key
-from noskew.serving.batcher import Packed
 from noskew.serving.budget import Reservation
-from noskew.serving.model import ServedModel
+from noskew.serving.deployment import Deployment
+from noskew.serving.packed import Packed
 from noskew.serving.threads import in_thread
 from noskew.tables import arrays
 
@@ -40,6 +40,7 @@ class _Plan:
     columns: list[int] | None  # which input each feature is, or None if one tensor holds whole rows
     row_count: int
     outputs: RequestedOutputs
+    id_input: int | None = None  # which input is `_id`
 
     @property
     def binary_size(self) -> int:
@@ -64,8 +65,8 @@ class Infer(Endpoint):
     route = "/v2/models/{name}/infer"
     has_fast_decoder = True
 
-    def __init__(self, model: ServedModel) -> None:
-        super().__init__(model)
+    def __init__(self, deployment: Deployment) -> None:
+        super().__init__(deployment)
         self._outputs = output_tensors(self.predictor)
         self._field_keys = {name_key(name) for name in self.predictor.reader.names}
         # The JSON around the values rarely changes, so what it means is remembered.
@@ -106,7 +107,7 @@ class Infer(Endpoint):
         except NoskewError:
             return None
         if plan.columns:
-            return None if self.predictor.manifest.image else plan
+            return None if self.predictor.manifest.image or plan.id_input is not None else plan
         holds_numbers = plan.row_count > 0 and plan.inputs[0].datatype in NUMERIC
         return (
             plan
@@ -126,7 +127,7 @@ class Infer(Endpoint):
                 return None
             tensors.append(tensor.astype(np.float64))
         if plan.columns is None:
-            return tensors[0].data.cast("B")
+            return Packed(tensors[0].data.cast("B"))
         return self.decoder.fast.pack_columns([tensors[place] for place in plan.columns])
 
     def _from_json(self, data_arrays: list[bytes], plan: _Plan) -> Packed | None:
@@ -134,7 +135,7 @@ class Infer(Endpoint):
             return None
         if plan.columns is None:
             matrix = arrays.numbers(data_arrays[0])
-            return matrix[0] if matrix and plan.inputs[0].fits(matrix[1]) else None
+            return Packed(matrix[0]) if matrix and plan.inputs[0].fits(matrix[1]) else None
         columns = []
         for feature, place in enumerate(plan.columns):
             column = self.decoder.fast.column(feature, data_arrays[place])
@@ -199,13 +200,16 @@ class Infer(Endpoint):
                 return _Plan(inputs, None, math.prod(first.shape) // manifest.width, outputs)
         if manifest.image:
             raise InvalidInput("this model takes one input: pixels, or BYTES of image files")
-        columns = self.predictor.reader.locate([each.name for each in inputs], extras=False)
-        for place in columns:
+        names = [each.name for each in inputs]
+        columns = self.predictor.reader.locate(names, extras=False)
+        id_input = self.predictor.reader.id_place(names)
+        for place in columns if id_input is None else [*columns, id_input]:
             if not inputs[place].is_column:
                 raise InvalidInput(
                     f"input {shown(inputs[place].name)} must have shape [N] or [N, 1]"
                 )
-        return _Plan(inputs, columns, max(inputs[place].shape[0] for place in columns), outputs)
+        row_count = max(inputs[place].shape[0] for place in columns)
+        return _Plan(inputs, columns, row_count, outputs, id_input)
 
     def _check_whole_rows(self, tensor: InputTensor) -> None:
         """The tensor may hold many rows, or one row without a batch axis."""
@@ -234,7 +238,14 @@ class Infer(Endpoint):
             await plan.inputs[place].elements(blocks[place], as_text, reservation)
             for place in plan.columns or [0]
         ]
-        return self.decoder.columns(tensors) if plan.columns else self.decoder.matrix(tensors[0])
+        if not plan.columns:
+            return self.decoder.matrix(tensors[0])
+        ids = None
+        if plan.id_input is not None:
+            ids = await plan.inputs[plan.id_input].elements(
+                blocks[plan.id_input], True, reservation
+            )
+        return self.decoder.columns(tensors, ids)
 
 
 def _cut_out_data(body: bytes) -> tuple[bytes, list[bytes]]:

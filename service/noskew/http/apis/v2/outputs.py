@@ -13,7 +13,7 @@ import orjson
 from noskew.errors import Entry, InvalidInput, listing, shown
 from noskew.http.apis.v2.inputs import STRING_LENGTH, parameters
 from noskew.http.decoding.rows import members
-from noskew.http.replies import JSON, Reply, ReplyEncoder, short_warnings
+from noskew.http.replies import JSON, Reply, ReplyEncoder, RowTags, short_warnings
 from noskew.predictor.answers import Answers
 from noskew.predictor.predictor import Predictor
 from noskew.predictor.reply_parts import Part, flat, listed
@@ -97,12 +97,10 @@ class RequestedOutputs:
     def __init__(
         self, predictor: Predictor, available: dict[str, OutputTensor], document: dict[str, Any]
     ) -> None:
-        self._opening = orjson.dumps(
-            {"model_name": predictor.name, "model_version": str(predictor.version)}
-        )[:-1]
-        self._templates: list[
-            tuple[bytes, bool]
-        ] = []  # each output's JSON, and whether its data is binary
+        self._opening = b'{"model_name":%b,"model_version":"%%d"' % orjson.dumps(predictor.name)
+        self._version = predictor.version
+        # Each output's JSON, and whether its data is binary.
+        self._templates: list[tuple[bytes, bool]] = []
         self._parts: tuple[Part, ...] = ()
         self.values_per_row = 0
         for name, (output, is_binary) in _choose(available, document).items():
@@ -123,7 +121,12 @@ class RequestedOutputs:
         return ReplyEncoder(self._parts, partial(self._assemble, id_json))
 
     def _assemble(
-        self, id_json: bytes, texts: Sequence[bytes], row_count: int, warnings: list[Entry]
+        self,
+        id_json: bytes,
+        texts: Sequence[bytes],
+        row_count: int,
+        warnings: list[Entry],
+        tags: RowTags | None,
     ) -> Reply:
         described, blocks = [], []
         for (template, is_binary), text in zip(self._templates, texts, strict=True):
@@ -131,15 +134,20 @@ class RequestedOutputs:
             if is_binary:
                 blocks.append(text)
         echoed_id = b',"id":' + id_json if id_json else b""
-        closing = (
-            b',"parameters":{"warnings":%b}}' % orjson.dumps(short_warnings(warnings))
-            if warnings
-            else b"}"
-        )
-        json = b'%b%b,"outputs":[%b]%b' % (self._opening, echoed_id, b",".join(described), closing)
+        opening = self._opening % ((tags and tags.version) or self._version)
+        closing = _parameters(warnings, tags) + b"}" if warnings or tags else b"}"
+        json = b'%b%b,"outputs":[%b]%b' % (opening, echoed_id, b",".join(described), closing)
         if not blocks:
             return Reply(200, (JSON,), json)
         return Reply(200, (_BINARY, (HEADER_LENGTH, b"%d" % len(json))), b"".join([json, *blocks]))
+
+
+def _parameters(warnings: list[Entry], tags: RowTags | None) -> bytes:
+    """The protocol's parameters cannot be lists, so each is a string of JSON."""
+    values = {"warnings": short_warnings(warnings)} if warnings else {}
+    for name, listed_values in tags.lists().items() if tags else ():
+        values[name] = orjson.dumps(listed_values).decode()
+    return b',"parameters":' + orjson.dumps(values) if values else b""
 
 
 def _choose(

@@ -1,0 +1,73 @@
+"""noskew label"""
+
+from pathlib import Path
+
+from noskew import registry
+from noskew.artifact import store
+from noskew.artifact.manifest import Manifest
+from noskew.cli.versions import folder_holding
+from noskew.errors import BadArtifact, NoskewError, NotFound, listing, shown
+from noskew.progress import say
+from noskew.registry import CANARY, DEFAULT, OBSTACLES
+
+
+def label(
+    models: str | None,
+    name: str,
+    label: str,
+    version: int | None,
+    remove: bool,
+    share: float | None,
+) -> None:
+    root = folder_holding(models, name)
+    _check_arguments(label, version, remove, share)
+    with store.locked(root / name):
+        labels, canary_share = store.labels(root / name)
+        if version is not None:
+            manifest = _good_manifest(root, name, version)
+            if label == CANARY and not share:
+                say("the canary gets none of the traffic until it is given a --share")
+            elif label in OBSTACLES:
+                _check_beside_live(root, name, label, version, manifest)
+            labels[label] = version
+        elif label in labels:
+            del labels[label]
+        else:
+            raise NotFound(f"{name} has no label {shown(label)} (labels: {listing(labels)})")
+        store.write_labels(root / name, labels, (share or 0) if label == CANARY else canary_share)
+        if label == DEFAULT and version is not None and store.staged(root / name, [version]):
+            (root / name / str(version) / store.STAGED).unlink()
+    outcome = "removed" if remove else f"version {version}"
+    print(f"{name}: {label} is {outcome}" + (f", with {share:g}% of the traffic" if share else ""))
+
+
+def _check_arguments(label: str, version: int | None, remove: bool, share: float | None) -> None:
+    store.check_name(label, "label")
+    if label.isdigit():
+        raise NoskewError("a label cannot be a number, which would be taken for a version")
+    if remove == (version is not None):
+        raise NoskewError("give either a version or --remove")
+    if share is not None and (label != CANARY or remove):
+        raise NoskewError(f"--share goes with the label {CANARY} and a version")
+    if share is not None and not 0 <= share <= 100:
+        raise NoskewError("--share is a percentage, from 0 to 100")
+
+
+def _good_manifest(root: Path, name: str, version: int) -> Manifest:
+    versions = store.versions(root / name)
+    if version not in versions:
+        raise NotFound(f"{name} has no version {version} (versions: {listing(versions)})")
+    try:
+        return registry.load(root, name, version).manifest
+    except BadArtifact as error:
+        raise NoskewError(f"version {version} of {name} cannot be served: {error}") from None
+
+
+def _check_beside_live(root: Path, name: str, role: str, version: int, manifest: Manifest) -> None:
+    live = registry.live_version(root, name)
+    if live is None or live.version == version:
+        say(f"the {role} runs only while another version is live; --stage keeps a new one back")
+        return
+    obstacle = OBSTACLES[role](live.manifest, manifest)
+    if obstacle:
+        raise NoskewError(f"version {version} cannot be the {role} of {name}: {obstacle}")
