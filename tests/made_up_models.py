@@ -6,6 +6,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from noskew.artifact import manifest as manifests
 from noskew.artifact import store
+from noskew.predictor.card import example
 from noskew.predictor.predictor import Predictor
 from noskew.schema import Feature, Image, Input
 
@@ -62,3 +63,11 @@ def publish_colour_model(root, name, side):
     image = Image(side, side, 3, [side, side, 3], "raw", digits=False)
     manifest = manifests.Manifest("regression", "y", [Feature("pixels", "pixels")], image=image)
     _publish(root, name, manifest, network(image.shape, 0, 1), [n % 256 for n in range(image.size)])
+
+
+def publish_variant(root, predictor, **changes):
+    """The model's next version: the same network, with other fields in its manifest."""
+    manifest = replace(predictor.manifest, **changes)
+    probe = example(manifest)
+    values = probe["pixels"] if manifest.image else list(probe.values())
+    _publish(root, predictor.name, manifest, predictor.onnx, values)

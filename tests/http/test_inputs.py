@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+from noskew import load
 from support import CAR, HOME, MPG
 
 ALL = ["auto-mpg", "boston", "car-price", "digits", "digits-dense", "homes", "sizes"]
@@ -265,3 +266,20 @@ def test_replies_stay_small_however_many_rows_are_wrong(server):
     assert len(json.dumps(server.refusal("car-price", [["x" * 50] * 8] * 20_000))) < 10_000
     warnings = server.answer("car-price", [CAR | {"km": 1e6}] * 20_000)["warnings"]
     assert (len(warnings), warnings[-1]["message"]) == (1001, "19000 more are not listed")
+
+
+@pytest.mark.parametrize("record_id", ["007", 7, 2**63 - 1, 'a "b": <c> 100%d', None])
+def test_an_id_is_echoed_and_changes_no_answer(server, models, record_id):
+    plain, record = server.answer("homes", HOME), HOME | {"_id": record_id}
+    for _ in range(2):  # the second request may take the fast lane
+        reply = server.answer("homes", record)
+        assert reply == load("homes", models).predict(record)
+        assert (reply.pop("id", None), reply) == (record_id, plain)
+    many = server.answer("homes", [record, HOME, record | {"_id": "z"}])
+    assert many["ids"] == [record_id, None, "z"]
+
+
+@pytest.mark.parametrize("record_id", [1.5, True, [1], {"a": 1}, "x" * 257, 2**70, "\ud800"])
+def test_an_unusable_id_is_refused(server, record_id):
+    (problem,) = server.refusal("homes", HOME | {"_id": record_id})
+    assert problem["type"] in ("invalid_id", "json_invalid")

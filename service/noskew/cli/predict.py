@@ -31,7 +31,7 @@ def predict(
     lenient: bool,
     reading: ReadOptions,
 ) -> int:
-    _refuse_to_overwrite(files, output)
+    refuse_to_overwrite(files, output)
     predictor = open_model(name, models, version)
     rows = failed = warned = 0
     with scored_file(predictor, output) as scored:
@@ -54,7 +54,7 @@ def predict(
     return 1 if failed else 0
 
 
-def _refuse_to_overwrite(files: list[str], output: str | None) -> None:
+def refuse_to_overwrite(files: list[str], output: str | None) -> None:
     """Either side may be a standard stream that the shell has pointed at a file."""
     target: str | int = sys.stdout.fileno() if output in (None, "-") else str(output)
     if not os.path.isfile(target):

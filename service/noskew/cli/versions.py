@@ -8,6 +8,7 @@ from noskew import registry
 from noskew.artifact import store
 from noskew.artifact.manifest import Manifest
 from noskew.errors import BadArtifact, NoskewError, NotFound, listing, shown
+from noskew.predictor.scores import summary
 from noskew.registry import CANARY, DEFAULT
 
 _HEADER = ["NAME", "VERSION", "STATE", "LABELS", "TASK", "DETAILS"]
@@ -57,7 +58,7 @@ def _describe_model(root: Path, name: str) -> tuple[list[list[str]], str | None]
             rows.append([name, str(version), "bad", named, "-", str(found)])
         else:
             state = "live" if version == live else "staged" if version in staged else "ok"
-            scores = ", ".join(f"{metric} {value:.5g}" for metric, value in found.metrics.items())
+            scores = summary(found.metrics)
             rows.append([name, str(version), state, named, found.task, scores])
     return rows, note
 

@@ -29,7 +29,7 @@ _COUNTERS = {
     "dropped_rows": ("Rows that a shadow had no time for.", _RIVAL),
     "failed_loads": ("Versions that were found bad.", ["model"]),
     "fast_lane_requests": ("Requests that were answered without FastAPI.", []),
-    "dropped_log_rows": ("Rows that the prediction log had no time or room for.", []),
+    "dropped_log_rows": ("Rows that the prediction log had no time or room for.", ["model"]),
     "dropped_log_lines": ("Log lines that standard error had no room for.", []),
 }
 

@@ -70,8 +70,8 @@ def tags_of(slices: Sequence[ScoredRows], live_version: int) -> RowTags | None:
     """Of consecutive slices of rows, or None if there is nothing to say of them."""
     ids: list[RecordId] = []
     versions: list[int] = []
-    has_ids = any([each.ids for each in slices])
-    has_versions = any([each.versions for each in slices])
+    has_ids = any(each.ids for each in slices)
+    has_versions = any(each.versions for each in slices)
     if not (has_ids or has_versions):
         return None
     for each in slices:

@@ -29,7 +29,7 @@ def bins(
 
 
 class Sample(NamedTuple):
-    """One worker's latest rows as float32, each ending with its prediction, and the time of each as float64."""
+    """One worker's latest rows with their predictions as float32, and their times as float64."""
 
     rows: bytes
     times: bytes

@@ -72,7 +72,7 @@ class Batch:
         whole = cls(np.concatenate([each.values for each in batches]), lenient=batches[0].lenient)
         for at in batches[0].cells:
             whole.cells[at] = [cell for each in batches for cell in each.cells[at]]
-        if any([each.ids for each in batches]):
+        if any(each.ids for each in batches):
             whole.ids = [x for each in batches for x in each.ids or [None] * len(each.values)]
         start = 0
         for each in batches:

@@ -10,7 +10,7 @@ from noskew.predictor.drift import WINDOW, Sample
 
 
 class DriftWindow:
-    """A ring of rows, each with its prediction and the time at which it came. Nothing is counted until asked for."""
+    """A ring of rows, each with its prediction and its time. Nothing is counted until asked for."""
 
     def __init__(self, feature_count: int) -> None:
         self._rows = np.empty((WINDOW, feature_count + 1), np.float32)

@@ -25,10 +25,11 @@ class Packed(Struct, gc=False):
 
 
 def join_ids(pieces: Sequence[Packed], rows_each: int) -> list[RecordId] | None:
-    if not any([piece.ids for piece in pieces]):
+    ids = [piece.ids for piece in pieces]
+    if not any(ids):
         return None
     without_ids = [None] * rows_each
-    return list(chain.from_iterable([piece.ids or without_ids for piece in pieces]))
+    return list(chain.from_iterable([each or without_ids for each in ids]))
 
 
 def join_cells(pieces: Sequence[Packed]) -> dict[int, Sequence[Any]]:

@@ -33,18 +33,18 @@ class CopiedRows:
     sent: Batch
     predictions: NDArray[Any]
     request_ids: Sequence[bytes]
-    times: Sequence[float]
+    time: float  # of the first
 
     def section(self, start: int, count: int) -> "CopiedRows":
         rows = slice(start, start + count)
         sent = self.sent.section(start, count)
-        return CopiedRows(sent, self.predictions[rows], self.request_ids[rows], self.times[rows])
+        return CopiedRows(sent, self.predictions[rows], self.request_ids[rows], self.time)
 
     def take(self, rows: list[int]) -> "CopiedRows":
         if len(rows) == len(self.predictions):
             return self
-        request_ids, times = [self.request_ids[x] for x in rows], [self.times[x] for x in rows]
-        return CopiedRows(self.sent.take(rows), self.predictions[rows], request_ids, times)
+        request_ids = [self.request_ids[row] for row in rows]
+        return CopiedRows(self.sent.take(rows), self.predictions[rows], request_ids, self.time)
 
 
 # Gets the rows, and the shadow's answers to them, or None if it failed.
@@ -143,5 +143,5 @@ def _joined(pieces: list[CopiedRows]) -> CopiedRows:
         Batch.joined([each.sent for each in pieces]),
         np.concatenate([each.predictions for each in pieces]),
         list(chain.from_iterable([each.request_ids for each in pieces])),
-        list(chain.from_iterable([each.times for each in pieces])),
+        pieces[0].time,
     )

@@ -55,10 +55,10 @@ class Traffic:
         self._count(live, own_answers)
         if sent is None:
             return
-        rows_each, now = scored.count // len(request_ids), time.time()
+        rows_each = scored.count // len(request_ids)
         if rows_each > 1:
             request_ids = [each for each in request_ids for _ in range(rows_each)]
-        copied = CopiedRows(sent, answers.predictions(), request_ids, [now] * scored.count)
+        copied = CopiedRows(sent, answers.predictions(), request_ids, time.time())
         self._log(live, live, deployment.role, copied.take(rows), own_answers)
         if canary and deployment.canary:
             rival = deployment.canary.model
@@ -106,11 +106,11 @@ class Traffic:
     def _log(
         self, live: ServedModel, model: ServedModel, role: Role, rows: CopiedRows, answers: Answers
     ) -> None:
-        if not (self._on_answered and rows.times):
+        if not (self._on_answered and rows.request_ids):
             return
         fields = raw_fields(live.predictor.reader, rows.sent)
         answered = AnsweredRows(
-            model.predictor, role, rows.times[0], rows.request_ids, rows.sent.ids, fields, answers
+            model.predictor, role, rows.time, rows.request_ids, rows.sent.ids, fields, answers
         )
         for listener in self._on_answered:
             listener(answered)
