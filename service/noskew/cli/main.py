@@ -11,6 +11,13 @@ from noskew.cli.arguments import parser
 from noskew.errors import NoskewError
 from noskew.tables.options import ReadOptions
 
+# The extra that brings a module in, where that is not `import`.
+_EXTRAS = {
+    "duckdb": "history",
+    "opentelemetry": "otel",
+    **dict.fromkeys(["h5py", "keras", "tensorflow", "tf2onnx"], "train"),
+}
+
 
 def run(work: Callable[[], int | None]) -> NoReturn:
     logging.basicConfig(format="%(message)s")
@@ -28,7 +35,10 @@ def run(work: Callable[[], int | None]) -> NoReturn:
 
 def _reason(error: Exception) -> str:
     if isinstance(error, ModuleNotFoundError):
-        remedy = "this command needs noskew's extra `train` (pip install '.[train]')"
+        extra = _EXTRAS.get(str(error.name).partition(".")[0], "import")
+        if sys.argv[1:2] == ["train"]:
+            extra = "train"
+        remedy = f"this command needs noskew's extra `{extra}` (pip install '.[{extra}]')"
         return f"{error.name} is not installed: {remedy}"
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
