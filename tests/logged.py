@@ -30,7 +30,7 @@ def answered(predictor, records, ids=None, role="live", at=None):
 def write_log(root, predictor, records, *arguments, **options):
     """Returns the answers."""
     rows = answered(predictor, records, *arguments, **options)
-    lines = encode(rows, 0, len(records))
+    lines = encode([rows])
     LogFolder(root, 1 << 30).append(predictor.name, predictor.version, lines)
     return rows.answers
 

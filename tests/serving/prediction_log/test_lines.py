@@ -38,18 +38,19 @@ def test_a_line_has_the_raw_fields_the_answer_and_its_own_warnings(models, tmp_p
     ]
 
 
-def test_a_slice_of_arrays_is_the_same_as_those_rows_of_lists():
+def test_batches_of_arrays_and_of_lists_give_the_same_lines_together_as_alone():
     car = registry.load(SHIPPED, "car-price", 1)
-    rows = answered(car, [CAR | {"km": km} for km in (60_000, 10**7, 70_000)], [1, None, "c"])
-    arrays = {name: np.array(cells, float) for name, cells in rows.fields.items()}
-    whole = encode(rows, 0, 3).splitlines(keepends=True)
-    assert b"out_of_range" in whole[1]
-    assert encode(replace(rows, fields=arrays), 1, 2) == b"".join(whole[1:])
+    first = answered(car, [CAR, CAR | {"km": 10**7, "hp": 900}], at=1)
+    second = answered(car, [CAR | {"km": 10**7}, CAR], [1, None], at=2)
+    arrays = {name: np.array(cells, float) for name, cells in first.fields.items()}
+    lines = encode([replace(first, fields=arrays), second])
+    assert lines == encode([first]) + encode([second])
+    assert [len(json.loads(line)["warnings"]) for line in lines.splitlines()] == [0, 2, 1, 0]
 
 
 def test_half_a_surrogate_pair_loses_no_row(models):
     homes = registry.load(models, "homes", 1)
-    lines = encode(answered(homes, [HOME | {"age": None}] * 2, ["a\ud83d", "ü\n"]), 0, 2)
+    lines = encode([answered(homes, [HOME | {"age": None}] * 2, ["a\ud83d", "ü\n"])])
     rows = [json.loads(line, parse_constant=int) for line in lines.splitlines()]
     assert [(row["_id"], row["fields"]["age"]) for row in rows] == [("a?", None), ("ü\n", None)]
 
