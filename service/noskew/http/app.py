@@ -20,7 +20,13 @@ from noskew.http.middleware import RequestMiddleware
 from noskew.http.server.settings import Settings
 from noskew.serving.service import Service
 
-_EXPOSED_HEADERS = ["x-request-id", "noskew-version", "noskew-warnings", "noskew-failed-rows"]
+_EXPOSED_HEADERS = [
+    "x-request-id",
+    "noskew-version",
+    "noskew-warnings",
+    "noskew-warned-rows",
+    "noskew-failed-rows",
+]
 
 
 def create(service: Service, settings: Settings) -> FastAPI:

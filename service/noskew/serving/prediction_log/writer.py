@@ -11,11 +11,11 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from noskew.predictor.answers import ScoredRows
 from noskew.serving.answered import AnsweredRows
 from noskew.serving.pacing import Pacer
 from noskew.serving.prediction_log.folder import LogFolder
 from noskew.serving.prediction_log.lines import encode
+from noskew.serving.scored import ScoredRows
 
 _SLICE_VALUES = 8192  # are encoded in one go, which takes a millisecond or two
 _VALUES_BESIDE_FIELDS = 10  # in each line
