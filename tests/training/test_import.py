@@ -186,7 +186,13 @@ def test_encoders_let_the_api_take_the_original_categories(scales_all):
         ),
         (3, "softmax", None, ["--classes", "a,b,c"], lambda p: p),
         (3, None, None, ["--output-kind", "logits"], lambda z: softmax(z, axis=1)),
-        (3, "sigmoid", None, [], lambda p: softmax(np.log(p / (1 - p)), axis=1)),
+        (
+            3,
+            "sigmoid",
+            "categorical_crossentropy",
+            [],
+            lambda p: softmax(np.log(p / (1 - p)), axis=1),
+        ),
     ],
 )
 def test_outputs_become_probabilities(outputs, activation, loss, options, convert):

@@ -1,6 +1,10 @@
-"""Exports a Keras model to ONNX."""
+"""Exports a Keras model, or any TensorFlow graph, to ONNX."""
 
 import logging
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from importlib import metadata
 from typing import Any
 
 import keras
@@ -17,41 +21,76 @@ INPUT = "input"
 OUTPUTS = ("prediction", "spread")
 
 
-def to_onnx(model: keras.Model) -> bytes:
+def libraries() -> dict[str, str]:
+    # TensorFlow is asked directly, since its distribution's name depends on the platform.
+    versions = {name: metadata.version(name) for name in ("keras", "tf2onnx")}
+    return {"tensorflow": tf.__version__, **versions}
+
+
+def silence_logs() -> None:
     for logger in ("tf2onnx", "tensorflow"):
         logging.getLogger(logger).setLevel(logging.CRITICAL)
+
+
+@contextmanager
+def refusing_failure() -> Iterator[None]:
+    silence_logs()
     try:
-        converted = _convert(model)
-        onnx.checker.check_model(converted)
+        with warnings.catch_warnings(action="ignore"):
+            yield
     except Exception as error:  # the converter raises many kinds
         reason = str(error).partition("\n")[0][:300]
         raise NoskewError(
             f"export to ONNX failed, as it does for recurrent layers and some others: {reason}"
         ) from None
-    data: bytes = simplify(converted, INPUT).SerializeToString()
+
+
+def to_onnx(model: keras.Model) -> bytes:
+    def forward(inputs: dict[str, tf.Tensor]) -> list[tf.Tensor]:
+        outputs = keras.tree.flatten(model(inputs[INPUT], training=False))
+        return [tf.cast(output, tf.float32) for output in outputs]
+
+    specs = {INPUT: ((None, *model.inputs[0].shape[1:]), np.float32)}
+    data: bytes = from_function(forward, specs, OUTPUTS).SerializeToString()
     return data
 
 
-def _convert(model: keras.Model) -> Any:
-    def forward(x: tf.Tensor) -> list[tf.Tensor]:
-        outputs = keras.tree.flatten(model(x, training=False))
-        return [tf.cast(output, tf.float32) for output in outputs]
+def from_function(
+    forward: Callable[[dict[str, Any]], list[Any]],
+    specs: Mapping[str, tuple[Any, Any]],
+    output_names: Sequence[str],
+) -> onnx.ModelProto:
+    """`specs` has the shape and the type of each input, by name."""
 
-    spec = tf.TensorSpec((None, *model.inputs[0].shape[1:]), tf.float32, INPUT)
-    # Frozen here, since tf2onnx would turn a Normalization layer's statistics into extra inputs.
-    frozen = convert_variables_to_constants_v2(tf.function(forward).get_concrete_function(spec))
-    inputs = [frozen.inputs[0].name]
-    outputs = [output.name for output in frozen.outputs]
+    def positional(*tensors: tf.Tensor) -> list[tf.Tensor]:
+        return forward(dict(zip(specs, tensors, strict=True)))
+
+    with refusing_failure():
+        function = tf.function(positional, autograph=False).get_concrete_function(
+            *(tf.TensorSpec(*spec) for spec in specs.values())
+        )
+        # Frozen here, since tf2onnx would make extra inputs of a Normalization layer's statistics.
+        frozen = convert_variables_to_constants_v2(function)
+        inputs = {name: each.name for name, each in zip(specs, frozen.inputs, strict=True)}
+        outputs = dict(zip(output_names, (each.name for each in frozen.outputs), strict=False))
+        return convert(frozen.graph.as_graph_def(), inputs, outputs)
+
+
+def convert(
+    frozen: tf.compat.v1.GraphDef, inputs: Mapping[str, str], outputs: Mapping[str, str]
+) -> onnx.ModelProto:
+    """`inputs` and `outputs` map the names that are wanted to the graph's own."""
     converted, _ = tf2onnx.convert.from_graph_def(
-        frozen.graph.as_graph_def(),
+        frozen,
         "noskew",
-        inputs,
-        outputs,
+        list(inputs.values()),
+        list(outputs.values()),
         opset=17,
-        tensors_to_rename=dict(zip([*inputs, *outputs], [INPUT, *OUTPUTS], strict=False)),
+        tensors_to_rename={own: name for name, own in {**inputs, **outputs}.items()},
         custom_op_handlers={"Erfc": (_convert_erfc, ["Erfc"])},
     )
-    return converted
+    onnx.checker.check_model(converted)
+    return simplify(converted)
 
 
 def _convert_erfc(graph: Any, node: Any, *_: Any, **__: Any) -> None:

@@ -10,19 +10,17 @@ from typing import Any
 import joblib
 import keras
 import pandas as pd
-import tensorflow as tf
 
 from noskew.artifact.manifest import KERAS, SCALER, Manifest
 from noskew.errors import NoskewError
 from noskew.preprocessing.batch import Tensor
 from noskew.preprocessing.pictures.pixels import PixelRules
-from noskew.training import parity
+from noskew.training import export, parity
 from noskew.training.draft import Draft
-from noskew.training.export import to_onnx
 from noskew.training.job import Job
 from noskew.training.keras_utils import run_keras
 
-_LIBRARIES = ("keras", "scikit-learn", "pandas", "tf2onnx")
+_LIBRARIES = ("scikit-learn", "pandas")
 
 
 def keras_draft(
@@ -38,7 +36,7 @@ def keras_draft(
         model.save(path)
         stored_model = keras.saving.load_model(path)
         originals = {KERAS: path.read_bytes()}
-        onnx = to_onnx(served_model or model)
+        onnx = export.to_onnx(served_model or model)
     if scaler is not None:
         buffer = io.BytesIO()
         joblib.dump(scaler, buffer)
@@ -51,9 +49,7 @@ def keras_draft(
             inputs = _scaled(scaler, rows)
         return run_keras(stored_model, inputs)
 
-    # TensorFlow is asked directly, since its distribution's name depends on the platform.
-    libraries = {"tensorflow": tf.__version__}
-    libraries |= {name: metadata.version(name) for name in _LIBRARIES}
+    libraries = export.libraries() | {name: metadata.version(name) for name in _LIBRARIES}
     return Draft(job, manifest, onnx, reference, originals, libraries)
 
 

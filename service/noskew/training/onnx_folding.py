@@ -10,7 +10,7 @@ from noskew.predictor.network import NO_LONE_ROWS
 _CHANNELS_LAST = [0, 2, 3, 1]
 
 
-def simplify(model: onnx.ModelProto, input_name: str) -> onnx.ModelProto:
+def simplify(model: onnx.ModelProto) -> onnx.ModelProto:
     """Changes `model`, and returns a copy without the nodes that are then unused."""
     editor = _GraphEditor(model)
     for node in model.graph.node:
@@ -19,8 +19,9 @@ def simplify(model: onnx.ModelProto, input_name: str) -> onnx.ModelProto:
     for node in model.graph.node:
         if node.op_type == "Relu":
             editor.fuse_capped_relu(node)
+    input_names = [each.name for each in model.graph.input]
     output_names = [output.name for output in model.graph.output]
-    simplified = Extractor(model).extract_model([input_name], output_names)
+    simplified = Extractor(model).extract_model(input_names, output_names)
     if any(map(_is_batched_product, simplified.graph.node)):
         onnx.helper.set_model_props(simplified, {NO_LONE_ROWS: "1"})
     return simplified

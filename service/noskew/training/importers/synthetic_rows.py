@@ -5,20 +5,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from noskew.predictor.card import drawn_seven
-from noskew.schema import Feature, Image, Input
+from noskew.schema import Feature, Input
 
 _TABLE_ROWS = 512
-_PICTURES = 32
 
 # The mean and the standard deviation of each input, in a model that standardises them itself.
 Normalization = tuple[np.ndarray, np.ndarray]
-
-
-def pictures(image: Image) -> np.ndarray:
-    noise = np.random.default_rng(0).uniform(0.6, 1, (_PICTURES, image.size))
-    pixels: np.ndarray = np.array(drawn_seven(image)) * noise
-    return pixels
 
 
 def table(

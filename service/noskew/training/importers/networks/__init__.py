@@ -1,0 +1,1 @@
+"""Imports neural networks: Keras files, ONNX files and TensorFlow SavedModels."""

@@ -1,0 +1,161 @@
+"""Rewrites the config of a model from an older Keras so that today's builds the same network."""
+
+import inspect
+from typing import Any
+
+import keras
+
+from noskew.errors import NoskewError, shown
+
+Layer = dict[str, Any]  # with the keys class_name and config
+
+_MODELS = ("Sequential", "Functional", "Model")
+# These only matter in training, whichever layer has them.
+_TRAINING_SETTINGS = ("_initializer", "_regularizer", "_constraint")
+_TRAINING_ONLY = {"seed", "noise_shape", "implementation", "fused", "renorm_momentum"}
+# Settings that Keras 3 lacks, with the value at which they did nothing.
+_IDLE_VALUES = {"groups": 1, "time_major": False, "renorm": False, "ragged": False}
+_ACTIVATIONS = {"softmax_v2": "softmax", "log_softmax_v2": "log_softmax", "swish": "silu"}
+_MERGES = {"add": "Add", "subtract": "Subtract", "multiply": "Multiply"}
+
+
+def upgrade(model: Layer) -> Layer:
+    """Changes the config, and returns it."""
+    if isinstance(model["config"], list):  # a Sequential before Keras 2.2.3
+        model["config"] = {"layers": model["config"]}
+    if model["class_name"] not in _MODELS:
+        raise NoskewError(
+            f"the model is of its own class, {shown(model['class_name'])}, whose code the file "
+            "lacks: write a SavedModel with model.export(folder), and import that"
+        )
+    layers = model["config"]["layers"]
+    if model["class_name"] == "Sequential":
+        _state_input(layers)
+    else:
+        _count_calls_from_zero(model)
+    for layer in layers:
+        _upgrade_layer(layer)
+    return model
+
+
+def _state_input(layers: list[Layer]) -> None:
+    """Old files give the input's shape to the first layer, and have no InputLayer."""
+    first = layers[0]
+    shape = _first_input_shape(first)
+    if shape and first["class_name"] != "InputLayer":
+        layers.insert(0, {"class_name": "InputLayer", "config": {"batch_shape": shape}})
+
+
+def _first_input_shape(layer: Layer) -> Any:
+    config = layer["config"]
+    if layer["class_name"] in _MODELS:
+        return _first_input_shape((config if isinstance(config, list) else config["layers"])[0])
+    return config.get("batch_input_shape") or config.get("batch_shape")
+
+
+def _count_calls_from_zero(model: Layer) -> None:
+    """Keras 2 counts the building of an inner model as its first call, and Keras 3 does not.
+
+    Keras 3 makes up for that only where a Functional model gives the outer one's output.
+    """
+    config = model["config"]
+    inner = {each["name"]: each for each in config["layers"] if each["class_name"] in _MODELS}
+    uses = [
+        use
+        for layer in config["layers"]
+        for call in layer["inbound_nodes"]
+        if isinstance(call, list)
+        for use in _tensor_references(call)
+    ]
+    if not uses:
+        return
+    for use in _tensor_references(config["output_layers"]):
+        if use[0] in inner and inner[use[0]]["class_name"] == "Sequential":
+            uses.append(use)
+    for name in inner:
+        own_uses = [use for use in uses if use[0] == name]
+        if own_uses and min(use[1] for use in own_uses) > 0:
+            for use in own_uses:
+                use[1] -= 1
+
+
+def _tensor_references(nested: Any) -> list[list[Any]]:
+    """Each is a layer's name, which of its calls, which of that one's outputs, and any keywords."""
+    if isinstance(nested, dict):
+        nested = list(nested.values())
+    if not isinstance(nested, list):
+        return []
+    if len(nested) >= 3 and isinstance(nested[0], str):
+        return [nested, *_tensor_references(nested[3:])]
+    return [use for each in nested for use in _tensor_references(each)]
+
+
+def _upgrade_layer(layer: Layer) -> None:
+    if layer["class_name"] in _MODELS:
+        upgrade(layer)
+        return
+    if layer["class_name"] == "Lambda":
+        raise NoskewError(
+            "the model has a Lambda layer, whose code safe mode does not run: use stock layers, "
+            "or write a SavedModel with model.export(folder), and import that"
+        )
+    if layer["class_name"] == "TFOpLambda":
+        _replace_arithmetic(layer)
+    config = layer["config"]
+    shape = config.pop("batch_input_shape", None)
+    if shape and layer["class_name"] == "InputLayer":
+        config["batch_shape"] = shape
+    if "/" in config.get("name", ""):
+        config["name"] = config["name"].replace("/", "_")
+    if "mixed_" in str(config.get("dtype")):  # the weights are float32, and a CPU is faster so
+        config["dtype"] = "float32"
+    for key in ("activation", "recurrent_activation"):
+        if config.get(key):
+            config[key] = _activation(config[key])
+    for key in ("layer", "backward_layer"):
+        if isinstance(config.get(key), dict):
+            _upgrade_layer(config[key])
+    _drop_stale_settings(layer)
+
+
+def _activation(saved: Any) -> Any:
+    """A function such as tf.nn.softmax is saved under TensorFlow's name for it."""
+    if isinstance(saved, dict) and str(saved.get("module")).startswith("tensorflow"):
+        saved = saved["config"]
+    return _ACTIVATIONS.get(saved, saved) if isinstance(saved, str) else saved
+
+
+def _drop_stale_settings(layer: Layer) -> None:
+    """Any other setting that Keras no longer knows stays, so that Keras refuses it by name."""
+    config = layer["config"]
+    layer_class = getattr(keras.layers, layer["class_name"], None)
+    if layer_class is None:
+        return
+    known = inspect.signature(layer_class.__init__).parameters
+    for key, value in list(config.items()):
+        is_idle = key in _TRAINING_ONLY or value is None or _IDLE_VALUES.get(key, ...) == value
+        if key.endswith(_TRAINING_SETTINGS) or (key not in known and is_idle):
+            del config[key]
+
+
+def _replace_arithmetic(layer: Layer) -> None:
+    """Keras 2 makes a layer of each `x / 127.5` or `x + y`, as in preprocess_input."""
+    function = layer["config"]["function"]
+    operator = function.rpartition(".")[2]
+    (call,) = layer["inbound_nodes"]
+    first, keywords = call[:3], call[3] if isinstance(call[-1], dict) else {}
+    second = keywords.get("y")
+    if isinstance(second, list) and second and isinstance(second[0], str) and operator in _MERGES:
+        layer["class_name"], settings, uses = _MERGES[operator], {}, [first, second]
+    elif isinstance(second, int | float) and operator in (*_MERGES, "truediv"):
+        scale = {"multiply": second, "truediv": 1 / (second or float("nan"))}.get(operator, 1)
+        offset = {"add": second, "subtract": -second}.get(operator, 0)
+        layer["class_name"], uses = "Rescaling", [first]
+        settings = {"scale": scale, "offset": offset}
+    else:
+        raise NoskewError(
+            f"the model calls tf.{function}, which Keras 3 cannot rebuild: where the Keras that "
+            "saved it is installed, write a SavedModel with model.save(folder), and import that"
+        )
+    layer["config"] = {"name": layer["config"]["name"], **settings}
+    layer["inbound_nodes"] = [uses]
