@@ -5,7 +5,7 @@ import os
 import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import IO, Any, Protocol
 
@@ -36,22 +36,29 @@ class ScoredFile(Protocol):
 
 @contextmanager
 def scored_file(predictor: Predictor, output: str | None) -> Iterator[ScoredFile]:
+    with output_file(output) as (file, writer):
+        if writer:
+            with closing(_TypedFile(predictor, file, writer)) as typed:
+                yield typed
+        else:
+            yield _CsvFile(predictor, file)
+
+
+@contextmanager
+def output_file(
+    output: str | None,
+) -> Iterator[tuple[IO[bytes], type[XlsxWriter | ParquetWriter] | None]]:
+    """The open file, and the writer that its name asks for, or None for CSV."""
     suffix = Path(output or "").suffix.lower()
     if suffix in (".xls", ".json", ".jsonl", ".zip"):
         raise NoskewError(f"the output is CSV, xlsx or Parquet, so it should not be named {output}")
     with _destination(output) as file:
-        if suffix in _TYPED_WRITERS:
-            typed = _TypedFile(predictor, file, _TYPED_WRITERS[suffix])
-            try:
-                yield typed
-            finally:
-                typed.close()
-        elif suffix == ".gz":
+        if suffix == ".gz":
             compressed: Any = gzip.GzipFile("", "wb", 6, file)
             with compressed:
-                yield _CsvFile(predictor, compressed)
+                yield compressed, None
         else:
-            yield _CsvFile(predictor, file)
+            yield file, _TYPED_WRITERS.get(suffix)
 
 
 @contextmanager

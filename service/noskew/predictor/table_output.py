@@ -1,4 +1,7 @@
-"""A scored table: the input's columns, and beside each row its answer, warnings and error."""
+"""A scored table: the input's columns, and beside each row its answer, warnings and error.
+
+A classifier's ends with the probability of each class.
+"""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -8,7 +11,7 @@ from typing import Any
 from noskew.errors import Finding
 from noskew.predictor.answers import Answers
 from noskew.predictor.predictor import Predictor
-from noskew.predictor.reply_parts import CONFIDENCE, INTERVAL, VALUE
+from noskew.predictor.reply_parts import CONFIDENCE, INTERVAL, OUTPUTS, VALUE
 from noskew.tables import writer
 from noskew.tables.arrays import as_floats
 
@@ -22,12 +25,20 @@ def answer_types(predictor: Predictor) -> dict[str, type]:
         answer = {"prediction": label, "confidence": float}
     else:
         answer = {"prediction": float, "lower": float, "upper": float}
-    return answer | {"warnings": str, "error": str}
+    probabilities = {f"probability_{text}": float for text in predictor.labels.text}
+    return answer | {"warnings": str, "error": str} | probabilities
 
 
 def column_names(predictor: Predictor, input_names: Sequence[str]) -> list[str]:
+    """An input column gives way to an added one of its name, as when a file is scored again."""
     added = answer_types(predictor)
-    kept = [f"input_{name}" if name in added else name for name in input_names]
+    taken = {*added, *input_names}
+    kept = []
+    for name in input_names:
+        if name in added:
+            while name in taken:
+                name = f"input_{name}"
+        kept.append(name)
     return [*kept, *added]
 
 
@@ -37,7 +48,7 @@ def csv_header(predictor: Predictor, input_names: Sequence[str]) -> bytes:
 
 
 def csv_rows(lines: list[str] | None, answers: Answers) -> bytes:
-    """The input's lines, if there are any, each followed by its answer, warnings and error."""
+    """The input's lines, if there are any, each followed by the columns of `answer_types`."""
     labels = [writer.cell(text) for text in answers.labels.text]
     if labels:
         predictions = [labels[at] for at in answers.best()]
@@ -48,23 +59,37 @@ def csv_rows(lines: list[str] | None, answers: Answers) -> bytes:
             details = [","] * len(predictions)
         else:
             details = INTERVAL.whole(answers).decode().split("],[")
-    ends = [",,\n"] * len(predictions)
+    # Each row's warnings and error, and what follows: its probabilities, or else the line's end.
+    after = "," if labels else "\n"
+    findings = [f",,{after}"] * len(predictions)
     quoted = lru_cache(writer.cell)
     for row, text in _by_row(answers.warnings).items():
-        ends[row] = f",{quoted(text)},\n"
+        findings[row] = f",{quoted(text)},{after}"
     for row, text in _by_row(answers.errors).items():
         predictions[row] = ""
         details[row] = "" if labels else ","
-        ends[row] = f",,{quoted(text)}\n"
-    # One flat list of [line, comma,] prediction, comma, details, end is the fastest to join.
-    step = 4 if lines is None else 6
-    parts = [","] * (step * len(predictions))
-    if lines is not None:
-        parts[::step] = lines
-    parts[step - 4 :: step] = predictions
-    parts[step - 2 :: step] = details
-    parts[step - 1 :: step] = ends
-    return "".join(parts).encode(errors="replace")
+        findings[row] = f",,{quoted(text)}{after}"
+    pieces: list[list[str] | str] = [] if lines is None else [lines, ","]
+    pieces += [predictions, ",", details, findings]
+    if labels:
+        pieces += [_probability_cells(answers), "\n"]
+    return _interleaved(pieces, len(predictions)).encode(errors="replace")
+
+
+def _probability_cells(answers: Answers) -> list[str]:
+    cells = OUTPUTS.whole(answers).decode().split("],[")
+    for row in answers.refused():
+        cells[row] = "," * (len(answers.labels.values) - 1)
+    return cells
+
+
+def _interleaved(pieces: list[list[str] | str], row_count: int) -> str:
+    """A piece is a text for each row, or one for all. One flat list is the fastest to join."""
+    parts = [piece if isinstance(piece, str) else "" for piece in pieces] * row_count
+    for place, piece in enumerate(pieces):
+        if not isinstance(piece, str):
+            parts[place :: len(pieces)] = piece
+    return "".join(parts)
 
 
 def answer_columns(answers: Answers) -> list[list[Any]]:
@@ -80,10 +105,11 @@ def answer_columns(answers: Answers) -> list[list[Any]]:
         columns = [as_floats(answers.outputs[:, 0]), *as_floats(answers.intervals.T)]
     warnings, errors = _by_row(answers.warnings), _by_row(answers.errors)
     columns.append([warnings.get(row) for row in range(count)])
-    for column in columns:
+    probabilities = as_floats(answers.outputs.T) if answers.labels.values else []
+    for column in [*columns, *probabilities]:
         for row in errors:
             column[row] = None
-    return [*columns, [errors.get(row) for row in range(count)]]
+    return [*columns, [errors.get(row) for row in range(count)], *probabilities]
 
 
 def _by_row(findings: list[Finding]) -> dict[int, str]:
