@@ -10,7 +10,7 @@ from noskew.errors import NoskewError
 from noskew.progress import say
 from noskew.registry import writable_folder
 from noskew.training.data.dataset import Dataset, numeric_frame, shuffled
-from noskew.training.digits import Pictures, train_digits
+from noskew.training.digits.trainer import Pictures, train_digits
 from noskew.training.job import Job, file_sha256
 from noskew.training.table import Hyperparameters, SingleNetwork, train_table
 
