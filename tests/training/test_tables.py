@@ -113,6 +113,38 @@ def test_the_task_follows_the_target(read, target, classes):
     assert read(FRAME.assign(big=(FRAME.area > 99).astype(int)), target=target).classes == classes
 
 
+@pytest.mark.parametrize(
+    ("cells", "classes"),
+    [
+        (["TRUE", "false", "True"], "[False, True]"),
+        (["yes", "no"], "['no', 'yes']"),
+        ([1, 0], "[0, 1]"),
+    ],
+)
+def test_only_true_and_false_become_booleans(read, cells, classes):
+    assert str(read(with_cells(sold=cells), target="sold").classes) == classes
+
+
+@pytest.mark.parametrize(
+    ("cells", "options", "is_hinted"),
+    [
+        ([1, 2, 3, 7], {}, True),
+        ([1, 2, 3, 7], {"task": "regression"}, False),
+        ([1, 2.5, 3], {}, False),
+    ],
+)
+def test_a_few_whole_numbers_may_be_classes(read, capsys, cells, options, is_hinted):
+    assert not read(with_cells(price=cells), **options).classes
+    assert ("--task classification" in capsys.readouterr().err) == is_hinted
+
+
+def test_the_record_id_is_never_a_field(read):
+    frame = with_cells(_id=[1, 2, 5])
+    assert "_id" in read(frame).ignored
+    with pytest.raises(NoskewError, match="never a field"):
+        read(frame, numeric=["_id"])
+
+
 @pytest.mark.parametrize("column", ["area", "rooms", "price"])
 def test_a_stray_word_is_named_with_its_line(read, column):
     frame = FRAME.astype({column: object})

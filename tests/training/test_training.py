@@ -1,7 +1,6 @@
 import gzip
 import json
 import re
-import shutil
 import subprocess
 import sys
 import zipfile
@@ -123,25 +122,6 @@ def test_a_column_that_gives_the_target_away_is_pointed_out(models):
     assert "away" not in (models / "homes.log").read_text()
 
 
-def test_a_much_worse_retrain_is_not_published(models, tmp_path):
-    shutil.copytree(models / "homes", tmp_path / "homes")
-    frame = homes(60, seed=4)
-    frame.to_csv(tmp_path / "few.csv", index=False)
-    done = command(
-        "train",
-        tmp_path / "few.csv",
-        "--target",
-        "price",
-        "--name",
-        "homes",
-        "--models",
-        tmp_path,
-        ok=False,
-    )
-    assert "over 20% worse" in done.stderr
-    assert not (tmp_path / "homes" / "2").exists()
-
-
 def test_placeholders_do_not_ruin_a_model(tmp_path):
     random = np.random.default_rng(0)
     frame = pd.DataFrame({"x": random.normal(size=800).round(4)})
@@ -254,8 +234,9 @@ def test_a_recipe_gives_the_shipped_model(tmp_path, name, ratio_to_best_baseline
     assert recipe(name, "--data", REAL_TABLES[name], "--models", tmp_path).returncode == 0
     again, shipped = (registry.load(root, name, 1).manifest for root in (tmp_path, SHIPPED))
     assert (again.features, len(again.inputs)) == (shipped.features, len(shipped.inputs))
-    for measure, errors in again.comparison.items():  # other processors round differently
-        assert errors == pytest.approx(shipped.comparison[measure], rel=0.05)
+    for measure, errors in shipped.comparison.items():  # other processors round differently
+        found = {model: again.comparison[measure][model] for model in errors}
+        assert found == pytest.approx(errors, rel=0.05)
     errors = again.comparison["cross-validated MAE"]
     best_baseline = min(errors["linear"], errors["boosted trees"])
     assert errors["network"] < ratio_to_best_baseline * best_baseline

@@ -61,8 +61,7 @@ class HeldOut(Record, frozen=True):
 
     fingerprints: bytes
     outputs: bytes
-    measure: str
-    score: float
+    score: float  # of all those rows, by the measure that fits what the version predicts
     relative_loss: float  # as a share of a constant's
     standard_error: float  # of that share
 

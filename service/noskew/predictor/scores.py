@@ -31,14 +31,12 @@ def fitting_measure(is_classifier: bool, predicts: str | None) -> Measure:
 def row_losses(measure: Measure, truth: Numbers, outputs: Numbers) -> Numbers:
     """`outputs` are [rows, classes] probabilities, or [rows, 1] values. RMSE's are squares."""
     outputs = outputs.astype(np.float64)
-    losses: Numbers
     if measure == "log loss":
         of_true_class = outputs[np.arange(len(truth)), truth]
-        losses = -np.log(of_true_class.clip(_LEAST_PROBABILITY))
-    else:
-        errors = outputs[:, 0] - truth
-        losses = errors**2 if measure == "RMSE" else np.abs(errors)
-    return losses
+        surprises: Numbers = -np.log(of_true_class.clip(_LEAST_PROBABILITY))
+        return surprises
+    errors: Numbers = np.abs(outputs[:, 0] - truth)
+    return errors**2 if measure == "RMSE" else errors
 
 
 def score(measure: Measure, losses: Numbers, weights: Numbers | None = None) -> float:

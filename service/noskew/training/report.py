@@ -9,8 +9,10 @@ import pandas as pd
 from noskew.artifact.manifest import Manifest
 from noskew.predictor.answers import Answers
 from noskew.preprocessing.columns.types import column_type
-from noskew.training import plots
+from noskew.training import evaluation, plots
+from noskew.training.data.classes import rarer_class
 from noskew.training.evaluation import LearningCurve, Numbers
+from noskew.training.relevance import strongest_features
 
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #1c2430; background: #fff;
@@ -27,7 +29,7 @@ img { max-width: 100% }
 .tiles div { background: #f1f4f9; border-radius: .6rem; padding: .7rem 1.1rem }
 .tiles b { display: block; font-size: 1.5rem }
 """
-_METRIC_TITLES = {"mae": "MAE", "mse": "MSE", "r2": "R²"}
+_PLOTTED_FEATURES = 4
 
 
 def page(
@@ -52,8 +54,7 @@ def page(
     if frame is not None:
         about = f"Of the {next(iter(manifest.rows))} rows."
         parts.append(_section("Columns", about, _column_statistics(manifest, frame)))
-        about = "The features that say most about the target, one at a time."
-        parts.append(_section("Strongest features", about, plots.pair_plot(manifest, frame)))
+        parts.append(_strongest(manifest, frame))
     notes = [*manifest.notes, manifest.credit] if manifest.credit else manifest.notes
     if notes:
         items = "".join(f"<li>{escape(note)}</li>" for note in notes)
@@ -75,12 +76,16 @@ def _heading(name: str, manifest: Manifest) -> str:
 
 
 def _scores(manifest: Manifest) -> str:
-    tiles = ""
-    for metric, value in manifest.metrics.items():
-        title = _METRIC_TITLES.get(metric, metric.replace("_", " "))
-        tiles += f"<div>{title}<b>{_cell(value)}</b></div>"
-    about = "On held-out rows, through the serving path."
-    return _section("Scores", about, f'<div class="tiles">{tiles}</div>')
+    tiles = "".join(
+        f"<div>{escape(evaluation.title(metric))}<b>{_cell(value)}</b></div>"
+        for metric, value in manifest.metrics.items()
+        if not metric.startswith(evaluation.RECALL)
+    )
+    body = f'<div class="tiles">{tiles}</div>'
+    recalls = evaluation.recalls(manifest.metrics)
+    if recalls:
+        body += _table(["Class", "Recall"], recalls.items())
+    return _section("Scores", "On held-out rows.", body)
 
 
 def _fields(manifest: Manifest) -> str:
@@ -90,10 +95,10 @@ def _fields(manifest: Manifest) -> str:
 
 
 def _baselines(comparison: dict[str, dict[str, float]]) -> str:
-    models = next(iter(comparison.values()))
-    rows = [[model, *(errors[model] for errors in comparison.values())] for model in models]
-    about = "Lower is better. The baselines are scikit-learn's, at their default settings."
-    return _section("Beside the baselines", about, _table(["Model", *comparison], rows))
+    models = list(dict.fromkeys(model for scores in comparison.values() for model in scores))
+    rows = [[measure, *map(scores.get, models)] for measure, scores in comparison.items()]
+    about = "The baselines are scikit-learn's, untuned, with the network's inputs and loss."
+    return _section("Beside the baselines", about, _table(["", *models], rows))
 
 
 def _error_plots(
@@ -102,15 +107,55 @@ def _error_plots(
     if not manifest.classes:
         plot = plots.predicted_against_actual(manifest.target, truth, answers)
         parts = [_section("Predicted against actual", "Held-out rows.", plot)]
-        if answers.intervals is not None:
-            about = "The 90% intervals of held-out rows, and how often they held the truth."
-            parts.append(_section("Interval coverage", about, plots.coverage(truth, answers)))
+        if answers.intervals is not None and manifest.interval:
+            about = "The intervals of held-out rows, and how often they held the truth."
+            plot = plots.coverage(truth, answers, manifest.interval.coverage)
+            parts.append(_section("Interval coverage", about, plot))
         return parts
-    parts = [_section("Confusion matrix", "Held-out rows.", plots.confusion(truth, answers))]
-    if pictures is not None and (answers.outputs.argmax(axis=1) != truth).any():
+    about = "Held-out rows. Right answers are blue and wrong ones orange; more rows are darker."
+    parts = [_section("Confusion matrix", about, plots.confusion(truth, answers))]
+    parts += _probability_plots(manifest, truth, answers)
+    if pictures is not None and (answers.predictions() != truth).any():
         about = "Label, then answer. The most confident mistakes come first."
         parts.append(_section("Mistakes", about, plots.mistakes(pictures, truth, answers)))
     return parts
+
+
+def _probability_plots(manifest: Manifest, truth: Numbers, answers: Answers) -> list[str]:
+    parts = []
+    subject = "the answer"
+    came_true, probabilities = answers.predictions() == truth, answers.confidences()
+    if len(manifest.classes) == 2:
+        positive = evaluation.positive_class(manifest)
+        positive = rarer_class(truth) if positive is None else positive
+        subject = f"the class {answers.labels.text[positive]}"
+        came_true, probabilities = truth == positive, answers.outputs[:, positive]
+        if came_true.any():
+            about = (
+                f"Of {subject}. Precision is the share of such answers that are right, "
+                "and recall is the share of its rows that are found."
+            )
+            plot = plots.thresholds(came_true, probabilities, manifest.threshold or 0.5)
+            parts.append(_section("Precision and recall", about, plot))
+    about = (
+        f"The probability of {subject} against how often it came true, in groups of held-out rows. "
+        "A bar that crosses the line is within chance of it."
+    )
+    return [*parts, _section("Calibration", about, plots.calibration(came_true, probabilities))]
+
+
+def _strongest(manifest: Manifest, frame: pd.DataFrame) -> str:
+    """Of the features that lie on an axis: numbers and categories."""
+    names = [feature.name for feature in manifest.features if not feature.encoding]
+    truth = frame[manifest.target].to_numpy()
+    strongest = strongest_features(frame[names], truth, bool(manifest.classes))[:_PLOTTED_FEATURES]
+    if not strongest:
+        return _section("Strongest features", "No number or category matters beyond chance.", "")
+    about = (
+        f"{', '.join(strongest)}. Of the numbers and categories, "
+        "shuffling these costs a random forest most on held-out rows."
+    )
+    return _section("Strongest features", about, plots.pair_plot(manifest, frame, strongest))
 
 
 def _column_statistics(manifest: Manifest, frame: pd.DataFrame) -> str:

@@ -36,7 +36,8 @@ def read_dataset(
 ) -> Dataset:
     known = expected_of(live) if live else Expected()
     expected = Expected([options.target, *known.names], known.categories)
-    return _Builder(sources.read(path, expected, reading), options, live).build()
+    dataset = _Builder(sources.read(path, expected, reading), options, live).build()
+    return retraining.inherit(dataset, options, live)
 
 
 class _Builder:

@@ -6,6 +6,7 @@ from typing import Literal
 
 import numpy as np
 
+from noskew.preprocessing.columns.record_ids import ID
 from noskew.tables.options import command_option
 from noskew.training.data import dates, quantities, texts
 from noskew.training.data.columns import Column
@@ -26,6 +27,8 @@ class Decision:
 
 
 def decide(column: Column, distinct_rows: int) -> Decision:
+    if column.name == ID:
+        return Decision("unused", "it is the record's id")
     if not column.filled:
         return Decision("unused", "it is empty")
     if not column.name:

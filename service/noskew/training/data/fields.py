@@ -13,6 +13,7 @@ from noskew.errors import NoskewError, listing, shown
 from noskew.preprocessing.columns.base import UnusualCell
 from noskew.preprocessing.columns.date import ORDER_NAMES, DateFormat, is_missing_date
 from noskew.preprocessing.columns.parts import part_name
+from noskew.preprocessing.columns.record_ids import ID
 from noskew.preprocessing.columns.text import MAX_CHARACTERS, as_text
 from noskew.schema import Feature
 from noskew.tables.dates import Order, iso_text
@@ -48,6 +49,8 @@ def date_orders(columns: list[Column]) -> set[Order]:
 def read_field(
     column: Column, decision: Decision, live: Feature | None, orders: set[Order]
 ) -> Field:
+    if column.name == ID and not live:
+        raise NoskewError(f"{shown(ID)} is the record's id, and never a field: rename the column")
     if decision.kind == "date":
         found = _dates(column, decision, live, orders)
     elif decision.kind == "text":

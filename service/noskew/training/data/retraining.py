@@ -1,13 +1,17 @@
 """A retrain keeps the live version's target, task and fields, so that its clients keep working."""
 
+from dataclasses import replace
+
 from noskew.artifact.manifest import Manifest
 from noskew.errors import NoskewError, listing, shown
 from noskew.preprocessing.columns.types import TYPES
 from noskew.schema import Feature, Task, category_key, name_key
 from noskew.tables.units import unit_key
-from noskew.training.data import quantities
+from noskew.training.data import classes, quantities
 from noskew.training.data.columns import Column
+from noskew.training.data.dataset import Dataset
 from noskew.training.data.decisions import Decision, Kind, decide, stray_problem
+from noskew.training.data.options import TrainOptions
 from noskew.training.data.problems import Problem
 
 _KINDS: dict[str, Kind] = {"date": "date", "text": "text"}
@@ -26,6 +30,25 @@ def check_target(live: Manifest, name: str, task: Task | None) -> None:
         raise refused_change(f"the target would change from {shown(live.target)} to {shown(name)}")
     if task not in (None, live.task):
         raise refused_change(f"the task would change from {live.task} to {task}")
+
+
+def inherit(dataset: Dataset, options: TrainOptions, live: Manifest | None) -> Dataset:
+    """Settle the classes, and take over what the live version accepts and this file lacks."""
+    if live and name_key(live.target) != name_key(dataset.target):
+        live = None
+    dataset = classes.with_labels(dataset, live.classes if live else [], not options.force)
+    dataset = classes.with_positive(dataset, options, live)
+    if live is None or options.force:
+        return dataset
+    missing_words = dict(dataset.missing_words)
+    for feature in live.features:
+        words = {*feature.missing_words, *missing_words.get(feature.name, [])}
+        if words:
+            missing_words[feature.name] = sorted(words)
+    ignored = list(dict.fromkeys([*dataset.ignored, *live.ignored]))
+    return replace(
+        dataset, live_features=live.features, missing_words=missing_words, ignored=ignored
+    )
 
 
 def holds_numbers(feature: Feature) -> bool:

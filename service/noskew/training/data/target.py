@@ -23,6 +23,7 @@ FEWEST_ROWS = 30
 MOST_CLASSES = 100
 _MOST_SUMMARY_ROWS = 5
 _FEW_LABELS = 12  # so few, such as 3G, 4G and 5G, are classes and not amounts
+_FEW_CODES = 15
 
 Note = Callable[[str], None]
 
@@ -126,6 +127,12 @@ def read_target(column: Column, asked: Task | None, live: Manifest | None, note:
         details.insert(0, f"in {shown(column.units[0])}")
     note("; ".join([f"{column.name}: the target, for {task} ({reason})", *filter(None, details)]))
     if task == "regression":
+        is_decided_here = not asked and not live and not column.units
+        if is_decided_here and count <= _FEW_CODES and (values == values.round()).all():
+            note(
+                f"{column.name} has only the values {listing(in_order(values), _FEW_CODES)}: "
+                "if they are codes for classes, pass --task classification"
+            )
         return Target(values, [], column.units[0] if column.units else "")
     scarce = in_order(values[values.map(values.value_counts()) < 5])
     if scarce:

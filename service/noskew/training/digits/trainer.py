@@ -16,12 +16,14 @@ from noskew.preprocessing.digits.layout import SIDE
 from noskew.preprocessing.pictures.pixels import PixelRules
 from noskew.progress import progress
 from noskew.schema import Feature, Image, PixelScaling
-from noskew.training import baselines, evaluation, report, statistics
+from noskew.training import evaluation, report, statistics
+from noskew.training.baselines import Baselines
 from noskew.training.digits import augment, sketches
 from noskew.training.evaluation import LearningCurve, Numbers
 from noskew.training.job import Job
 from noskew.training.keras_draft import keras_draft
 from noskew.training.keras_utils import run_keras
+from noskew.training.objective import Objective
 
 _BATCH_SIZE = 128
 _SKETCH_SHARE = 0.06  # generated digits in an epoch, per real picture
@@ -99,7 +101,8 @@ def _baseline_errors(train: Pictures, test: Pictures) -> dict[str, float]:
     """To keep them quick, the baselines get fewer and smaller pictures, and their names say so."""
     inputs = _at_half_size(train.pixels[:_BASELINE_ROWS])
     labels = train.labels[:_BASELINE_ROWS]
-    outputs = baselines.fit_and_predict(inputs, labels, 10, _at_half_size(test.pixels))
+    baselines = Baselines(Objective("log loss"), class_count=10)
+    outputs = baselines.outputs(inputs, labels, None, _at_half_size(test.pixels))
     return {
         f"{name} ({len(inputs):,} pictures at 14 x 14)": evaluation.error(test.labels, output)
         for name, output in outputs.items()

@@ -1,66 +1,78 @@
 """Scores a trained model beside the baselines and the live version, and publishes it."""
 
-from dataclasses import dataclass
+from dataclasses import replace
 
-from noskew.predictor.answers import Answers
+from noskew.artifact.manifest import Manifest
+from noskew.errors import NoskewError, shown
+from noskew.predictor.answers import Answers, Labels
 from noskew.predictor.predictor import Predictor
+from noskew.predictor.scores import number_text
 from noskew.progress import say
-from noskew.training import baselines, evaluation, report
+from noskew.training import evaluation, report
 from noskew.training.data.dataset import Dataset
 from noskew.training.draft import Draft
-from noskew.training.evaluation import Numbers
-from noskew.training.table.folds import Fit
-from noskew.training.table.live_comparison import compare_with_live
-
-_CROSS_VALIDATED_ROWS = 2000  # up to this size, the test rows are too few to compare models on
-
-
-@dataclass(frozen=True)
-class Trained:
-    """What the trainer knows of a model."""
-
-    dataset: Dataset
-    inputs: Numbers  # the network's inputs for every row of the dataset
-    learned: Numbers  # the rows of `fit.out_of_fold`: the training rows, and any test rows last
-    folds: Numbers  # of those rows
-    fit: Fit
-    answers: Answers  # to the test rows, by a model that has not seen them
-    seconds: float  # that the fit took, by the wall clock
+from noskew.training.table import held_out
+from noskew.training.table.comparison import compare_with_baselines, print_comparison
+from noskew.training.table.live_comparison import measure_of, objection
+from noskew.training.table.threshold import decide_threshold
+from noskew.training.table.trained import Trained
 
 
 def assess_and_publish(draft: Draft, trained: Trained, live: Predictor | None) -> int:
-    """Returns the version. A model that is much worse than the `live` one is not published."""
-    dataset, inputs, answers = trained.dataset, trained.inputs, trained.answers
-    truth, test_truth = dataset.truth[dataset.train], dataset.truth[dataset.test]
-    class_count = len(dataset.classes)
-    measure = "error rate" if class_count else "MAE"
-    if live:
-        compare_with_live(live, dataset, answers, measure)
-
-    test_outputs = {"network": answers.outputs}
-    test_outputs |= baselines.fit_and_predict(
-        inputs[dataset.train], truth, class_count, inputs[dataset.test]
+    """Returns the version. A model that should not replace the `live` one is at most staged."""
+    dataset, outputs = trained.dataset, trained.held_out_outputs()
+    threshold, reason = decide_threshold(dataset, outputs)
+    draft.update_manifest(
+        positive=dataset.positive,
+        threshold=threshold,
+        threshold_given=dataset.threshold is not None,
+        held_out=held_out.record(dataset, trained.learned, outputs, measure_of(draft.manifest)),
     )
-    test_errors = {name: evaluation.error(test_truth, each) for name, each in test_outputs.items()}
-    comparison = {f"test {measure}": test_errors}
-    if len(truth) <= _CROSS_VALIDATED_ROWS:
-        targets = dataset.truth[trained.learned]
-        comparison[f"cross-validated {measure}"] = {
-            "network": evaluation.error(targets, trained.fit.out_of_fold),
-            **baselines.cross_validate(
-                inputs[trained.learned], targets, class_count, trained.folds
-            ),
-        }
-    for title, errors in comparison.items():
-        say(f"{title}: " + ", ".join(f"{name} {error:.5g}" for name, error in errors.items()))
-    margin = 0.02 if class_count else 0
-    if min(test_errors.values()) < 0.8 * test_errors["network"] - margin:
-        say("warning: a baseline does clearly better than the network on the test rows")
+    _note(draft, reason)
+    problem = objection(live, draft.predictor(), dataset, outputs) if live else None
+    if problem and not draft.job.stage:
+        raise NoskewError(f"not published: {problem}; --force publishes it")
+    if problem:
+        _note(draft, f"warning: {problem}")
 
+    answers = replace(trained.answers, labels=Labels(draft.manifest))
+    metrics = _test_metrics(draft.manifest, dataset, answers)
+    comparison, notes = compare_with_baselines(draft.manifest, trained, metrics)
+    print_comparison(comparison)
+    _print_details(draft.manifest, metrics)
+    for note in notes:
+        _note(draft, note)
     draft.record_predictions(answers)
-    draft.update_manifest(metrics=evaluation.metrics(test_truth, answers), comparison=comparison)
+    draft.update_manifest(
+        metrics=metrics | draft.manifest.metrics, comparison=comparison | draft.manifest.comparison
+    )
+
     with_target = dataset.frame.iloc[dataset.train].copy()
-    with_target[dataset.target] = truth
-    scored = test_truth, answers
+    with_target[dataset.target] = dataset.truth[dataset.train]
+    scored = dataset.truth[dataset.test], answers
     page = report.page(draft.job.name, draft.manifest, trained.fit.curves, scored, with_target)
     return draft.publish(page)
+
+
+def _note(draft: Draft, text: str | None) -> None:
+    if text:
+        say(text)
+        draft.update_manifest(notes=[*draft.manifest.notes, text])
+
+
+def _test_metrics(manifest: Manifest, dataset: Dataset, answers: Answers) -> dict[str, float]:
+    weights = None if dataset.weights is None else dataset.weights[dataset.test]
+    positive = evaluation.positive_class(manifest)
+    metrics = evaluation.metrics(dataset.truth[dataset.test], answers, weights, positive)
+    return {"mae": metrics["mae"]} | metrics if measure_of(manifest) == "MAE" else metrics
+
+
+def _print_details(manifest: Manifest, metrics: dict[str, float]) -> None:
+    if manifest.positive is not None:
+        say(f"precision and recall are of the class {shown(manifest.positive)}")
+    elif manifest.classes:
+        recalls = evaluation.recalls(metrics).items()
+        say("test recall: " + ", ".join(f"{shown(name)} {value:.3g}" for name, value in recalls))
+    else:
+        predicted, actual = (number_text(metrics[f"{x}_total"]) for x in ("predicted", "actual"))
+        say(f"test total: predicted {predicted}, actual {actual}")

@@ -65,9 +65,10 @@ def _with_units(feature: Feature, notation: Feature | None) -> Feature:
 def _encoded(dataset: Dataset, name: str, encoding: Encoding) -> Feature:
     is_text = name in dataset.texts
     column = dataset.frame[name].iloc[dataset.train]
+    was_nullable = any(each.nullable for each in dataset.live_features if each.name == name)
     feature = replace(
         dataset.notations.get(name, Feature(name, "text" if is_text else "date")),
-        nullable=bool(dataset.frame[name].isna().any()),
+        nullable=was_nullable or bool(dataset.frame[name].isna().any()),
         missing_words=dataset.missing_words.get(name, []),
         parts=list(encoding.names),
         encoding=msgspec.to_builtins(encoding),

@@ -12,6 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from noskew.errors import NoskewError, shown
+from noskew.preprocessing.columns.types import column_type
 from noskew.progress import say
 from noskew.schema import Feature, Input, Label
 from noskew.training import statistics
@@ -26,6 +27,7 @@ def fit_scaler(
     """The fitted transformer, and the same in the manifest's terms.
 
     Its outputs are the numbers, then the one-hot categories, then any missing-value indicators.
+    In a retrain, it takes every missing value and category that the live version takes.
     """
     frame = dataset.frame
     rows = frame.iloc[dataset.train]
@@ -35,12 +37,16 @@ def fit_scaler(
                 f"the column {shown(name)} is empty in the training rows: leave it out with --drop"
             )
     has_missing = frame.isna().any()
+    nullable = {name: bool(has_missing[name]) or _was_nullable(name, dataset) for name in frame}
+    live = {feature.name: feature for feature in dataset.live_features}
     numeric = [name for name in frame if name not in dataset.categorical]
 
     parts: list[tuple[Any, list[str]]] = [(SimpleImputer(strategy="median"), numeric)]
     rare_levels = {}
     for name in dataset.categorical:
-        encoder, rare_levels[name] = _one_hot_encoder(frame[name], rows[name])
+        common, rare_levels[name] = _common_and_rare(frame[name], rows[name])
+        ignores_unknown = bool(rare_levels[name]) or name in live
+        encoder = _one_hot_encoder(frame[name], common, nullable[name], ignores_unknown)
         parts.append((encoder, [name]))
     if add_missing_indicators:
         incomplete = [name for name in numeric if has_missing[name]]
@@ -48,7 +54,7 @@ def fit_scaler(
 
     standardiser = StandardScaler()
     scaler = standardiser
-    if dataset.categorical or has_missing.any():
+    if dataset.categorical or any(nullable.values()):
         named = [
             (f"part{index}", step, names) for index, (step, names) in enumerate(parts) if names
         ]
@@ -60,16 +66,34 @@ def fit_scaler(
     translated, inputs = translate(scaler, list(frame))
     features = []
     for feature in translated:
-        nullable = bool(has_missing[feature.name])
         feature = replace(
             feature,
-            nullable=nullable,
-            fill=feature.fill if nullable else None,
+            nullable=nullable[feature.name],
+            fill=feature.fill if nullable[feature.name] else None,
             rare=rare_levels.get(feature.name, []),
             missing_words=dataset.missing_words.get(feature.name, []),
         )
+        if feature.categories and not feature.rare and feature.name in live:
+            feature = replace(feature, accepts_unseen=_takes_more(live[feature.name], feature))
         features.append(statistics.with_statistics(feature, rows[feature.name]))
     return scaler, features, inputs
+
+
+def _was_nullable(column: str, dataset: Dataset) -> bool:
+    """Whether the live version takes a missing value in this field, or in the one it is part of."""
+    return any(
+        feature.nullable and (column == feature.name or column.startswith(f"{feature.name}["))
+        for feature in dataset.live_features
+    )
+
+
+def _takes_more(live: Feature, new: Feature) -> bool:
+    """Whether the live version answers a category that is unknown to the new one."""
+    if live.rare or live.accepts_unseen:
+        return True
+    field = column_type(new)
+    values = field.read(live.categories or [])[0]
+    return not np.isin(values, field.known_values()[: len(new.categories or ())]).all()
 
 
 def _recentre_on_median(scaler: StandardScaler, numbers: pd.DataFrame) -> None:
@@ -88,22 +112,28 @@ def _recentre_on_median(scaler: StandardScaler, numbers: pd.DataFrame) -> None:
             )
 
 
-def _one_hot_encoder(column: pd.Series, training_rows: pd.Series) -> tuple[Any, list[Label]]:
-    """An encoder with one output per common level, and the rare levels, which get all zeros."""
+def _common_and_rare(
+    column: pd.Series, training_rows: pd.Series
+) -> tuple[list[Label], list[Label]]:
     counts = training_rows.value_counts()
     levels = in_order(column)
     by_count = sorted(levels, key=lambda level: -counts.get(level, 0))[:MOST_LEVELS]
     common = {level for level in by_count if counts.get(level, 0) >= RARE} or set(by_count[:1])
-    categories = [level for level in levels if level in common]
-    rare = [level for level in levels if level not in common]
+    return [x for x in levels if x in common], [x for x in levels if x not in common]
+
+
+def _one_hot_encoder(
+    column: pd.Series, levels: list[Label], nullable: bool, ignores_unknown: bool
+) -> Any:
+    """It has one output for each of the levels. An unknown level gets all zeros, or is refused."""
     is_text = column.dtype == object
-    has_missing = column.isna().any()
-    if has_missing:
-        categories.append(MISSING_LEVEL if is_text else np.nan)
+    missing_level = [MISSING_LEVEL if is_text else np.nan] if nullable else []
     encoder = OneHotEncoder(
-        categories=[categories], handle_unknown="ignore" if rare else "error", sparse_output=False
+        categories=[[*levels, *missing_level]],
+        handle_unknown="ignore" if ignores_unknown else "error",
+        sparse_output=False,
     )
-    if is_text and has_missing:
+    if is_text and nullable:
         imputer = SimpleImputer(missing_values=pd.NA, strategy="constant", fill_value=MISSING_LEVEL)
-        return make_pipeline(imputer, encoder), rare
-    return encoder, rare
+        return make_pipeline(imputer, encoder)
+    return encoder

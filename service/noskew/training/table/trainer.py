@@ -19,7 +19,7 @@ from noskew.training.job import Job
 from noskew.training.keras_draft import keras_draft
 from noskew.training.keras_utils import run_keras
 from noskew.training.relevance import unexplained_variance
-from noskew.training.table.assessment import Trained, assess_and_publish
+from noskew.training.table.assessment import assess_and_publish
 from noskew.training.table.blend import fit_blend
 from noskew.training.table.field_encodings import expand, fit_encodings
 from noskew.training.table.folds import FOLDS, Fit, FoldTrainer, assign_folds
@@ -28,6 +28,7 @@ from noskew.training.table.intervals import Spread, fit_interval
 from noskew.training.table.manifest_fields import as_sent, gather_fields
 from noskew.training.table.scaler import fit_scaler
 from noskew.training.table.single_network import fit_single_network
+from noskew.training.table.trained import Trained
 
 _LEAKAGE_SHARE = 0.04  # a column that leaves less of the target unexplained is suspect
 
