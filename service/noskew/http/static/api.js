@@ -1,56 +1,85 @@
-// Calls the server, and asks for the API key when the server wants one.
-import { element } from "./dom.js";
+// Calls the server. Whatever goes wrong on the way becomes a Failure that names its cause.
+import { askForKey, key } from "./key.js";
 
-export const key = () => sessionStorage.getItem("noskew-key");
+const GATEWAY_STATUSES = [502, 503, 504];
 
-let asking = null;
+// `findings` is a list of {field, message}. `status` is 0 where no reply came.
+export class Failure extends Error {
+  constructor(status, findings) {
+    super(findings[0].message);
+    Object.assign(this, { status, findings });
+  }
 
-function askForKey(refused) {
-  asking ??= new Promise((resolve) => {
-    const input = element("input", { type: "password", id: "key", required: true, pattern: "[ -~]+" });
-    const form = element(
-      "form",
-      { method: "dialog" },
-      element("h2", {}, refused ? "That key was refused" : "This server needs its API key"),
-      element("label", {}, "API key ", input),
-      element("button", {}, "Continue"),
-    );
-    const dialog = element("dialog", {}, form);
-    dialog.onclose = () => {
-      sessionStorage.setItem("noskew-key", input.value.replace(/[^ -~]/g, "").trim());
-      dialog.remove();
-      asking = null;
-      resolve();
-    };
-    document.body.append(dialog);
-    dialog.showModal();
-  });
-  return asking;
-}
-
-export async function call(path, options = {}) {
-  for (;;) {
-    const headers = { ...options.headers, ...(key() && { Authorization: `Bearer ${key()}` }) };
-    const reply = await fetch(path, { ...options, headers });
-    if (reply.status !== 401) return reply;
-    await askForKey(Boolean(key()));
+  // Whether the same request may succeed soon. A 404 may come from a replica that lags.
+  get isTemporary() {
+    return [0, 404, ...GATEWAY_STATUSES].includes(this.status);
   }
 }
 
-// A refusal as a list of {field, message}.
-export async function problems(reply) {
-  const { detail } = await reply.json();
-  return Array.isArray(detail) ? detail.map(({ field, msg }) => ({ field, message: msg })) : [{ message: detail }];
+// A class or category of 17 digits does not fit a JavaScript number, so it is kept as text.
+export function parseJson(text) {
+  return JSON.parse(text, (_, value, context) => {
+    const isRounded = Number.isInteger(value) && !Number.isSafeInteger(value);
+    return isRounded && /^-?\d+$/.test(context?.source) ? context.source : value;
+  });
 }
 
-// Runs `work` for the latest argument only, and never two at once.
-export function latest(work) {
-  let busy = false;
+async function refusal({ status, headers, body }) {
+  const isJson = headers.get("content-type")?.startsWith("application/json");
+  const detail = isJson ? parseJson(await body.text()).detail : null;
+  if (Array.isArray(detail)) {
+    const findings = detail.map(({ field, msg }) => ({ field, message: msg }));
+    return new Failure(status, findings);
+  }
+  let cause = "";
+  if (status === 413) cause = ": the request is too large for it";
+  if (GATEWAY_STATUSES.includes(status)) cause = ": the server behind it is down";
+  return new Failure(status, [{ message: detail ?? `The proxy answered ${status}${cause}.` }]);
+}
+
+async function exchange(url, { seconds = 10, ...options }) {
+  const signal = AbortSignal.timeout(1000 * seconds);
+  try {
+    const reply = await fetch(url, { ...options, signal });
+    return { status: reply.status, headers: reply.headers, body: await reply.blob() };
+  } catch {
+    const cause = signal.aborted ? `did not answer within ${seconds} s` : "cannot be reached";
+    throw new Failure(0, [{ message: `The server ${cause}.` }]);
+  }
+}
+
+// Takes the options of `fetch`, and `seconds` to wait. Returns {headers, body}, the body a Blob.
+export async function call(url, options = {}) {
+  for (;;) {
+    const sentKey = key();
+    const headers = { ...options.headers };
+    if (sentKey) headers.Authorization = `Bearer ${sentKey}`;
+    const reply = await exchange(url, { ...options, headers });
+    if (reply.status === 200) return reply;
+    if (reply.status !== 401) throw await refusal(reply);
+    if (key() === sentKey) await askForKey();
+  }
+}
+
+export async function callForJson(url, options) {
+  const { body } = await call(url, options);
+  return parseJson(await body.text());
+}
+
+// Every such URL names its version, so that no other version can answer in its place.
+export const versionUrl = (card, route) => `models/${card.name}/${route}?version=${card.version}`;
+
+// A trial stays out of drift, the prediction log and shadow traffic.
+export const trialUrl = (card, route) => `${versionUrl(card, route)}&trial=true`;
+
+// Returns `work` such that it never runs twice at once. Of the calls that wait, the last is run.
+export function oneAtATime(work) {
+  let isRunning = false;
   let waiting = null;
   return async (...given) => {
     waiting = given;
-    if (busy) return;
-    busy = true;
+    if (isRunning) return;
+    isRunning = true;
     try {
       while (waiting) {
         const next = waiting;
@@ -58,14 +87,7 @@ export function latest(work) {
         await work(...next);
       }
     } finally {
-      busy = false;
+      isRunning = false;
     }
   };
-}
-
-const quoted = (text) => `'${text.replaceAll("'", "'\\''")}'`;
-
-export function curl(path, option, value) {
-  const auth = key() ? ' \\\n  -H "Authorization: Bearer $NOSKEW_API_KEY"' : "";
-  return `curl ${quoted(new URL(path, location.href).href)}${auth} \\\n  ${option} ${quoted(value)}`;
 }

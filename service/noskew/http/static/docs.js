@@ -1,6 +1,8 @@
-import { call, key } from "./api.js";
+// Shows the API's description in Swagger UI.
+import { callForJson } from "./api.js";
+import { key } from "./key.js";
 
-const spec = await (await call("openapi.json")).json();
+const spec = await callForJson("openapi.json", { seconds: 60 });
 // Behind a proxy, the routes may stand under a prefix: the one that this page has.
 spec.servers = [{ url: new URL(".", location.href).href.replace(/\/$/, "") }];
 const ui = SwaggerUIBundle({

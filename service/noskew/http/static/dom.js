@@ -1,48 +1,39 @@
 // Pages are built from nodes, never from markup, so that users' names and categories stay text.
 
-export function element(tag, properties = {}, ...children) {
-  const node = document.createElement(tag);
-  for (const [name, value] of Object.entries(properties)) {
-    if (name.startsWith("aria-") || name === "role") node.setAttribute(name, value);
-    else node[name] = value;
-  }
-  node.append(...children.filter((child) => child != null && child !== false));
+export const byId = (id) => document.getElementById(id);
+
+// Replaces a node's children. Those that are null, undefined or false are left out.
+export function fill(node, ...children) {
+  node.replaceChildren(...children.filter((child) => child != null && child !== false));
   return node;
 }
 
-export const byId = (id) => document.getElementById(id);
-
-export function number(value) {
-  const digits = Math.abs(value) >= 1000 ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: 4 };
-  return value.toLocaleString("en", digits);
+export function element(tag, properties = {}, ...children) {
+  const node = document.createElement(tag);
+  for (const [name, value] of Object.entries(properties)) {
+    const isAttribute = name.startsWith("aria-") || name === "role";
+    if (isAttribute) node.setAttribute(name, value);
+    else node[name] = value;
+  }
+  return fill(node, ...children);
 }
 
-export const percent = (share) => `${(100 * share).toFixed(1)}%`;
+const drawnFrom = new WeakMap();
 
-export const notice = (kind, text) => element("p", { className: `notice ${kind}` }, text);
-
-// Each row is {label, text, from, to, kind}, with `from` and `to` between 0 and 1.
-export function bars(title, rows) {
-  const items = rows.map(({ label, text, from, to, kind }) => {
-    const bar = element("i", { className: kind });
-    Object.assign(bar.style, { left: `${100 * from}%`, width: `${100 * (to - from)}%` });
-    const track = element("span", { className: "track" }, bar);
-    return element("li", {}, element("span", { title: label }, label), track, element("span", {}, text));
-  });
-  return element("ul", { className: "bars", "aria-label": title }, ...items);
+// Fills a node with `draw(...data)` if the data changed, so that polling disturbs no reader.
+export function redraw(node, draw, ...data) {
+  const text = JSON.stringify(data);
+  if (drawnFrom.get(node) === text) return;
+  drawnFrom.set(node, text);
+  keepingFocus(() => fill(node, ...draw(...data)));
 }
 
-export function fileDrop(text, accept, use) {
-  const input = element("input", { type: "file", accept });
-  const zone = element("label", { className: "drop" }, text, input);
-  input.onchange = () => {
-    if (input.files[0]) use(input.files[0]);
-    input.value = "";
-  };
-  zone.ondragover = (event) => event.preventDefault();
-  zone.ondrop = (event) => {
-    event.preventDefault();
-    if (event.dataTransfer.files[0]) use(event.dataTransfer.files[0]);
-  };
-  return zone;
+// If `change` replaces the focused element, its successor of the same id takes the focus.
+export function keepingFocus(change) {
+  const { id, selectionStart, selectionEnd } = document.activeElement;
+  change();
+  const successor = id && byId(id);
+  if (!successor || successor === document.activeElement) return;
+  successor.focus({ preventScroll: true });
+  if (selectionStart != null) successor.setSelectionRange?.(selectionStart, selectionEnd);
 }

@@ -1,83 +1,147 @@
-// Picks a model, and shows what all models have: the card, the curl command and drift.
-import { call, key, problems } from "./api.js";
-import { bars, byId, element, notice, number, percent } from "./dom.js";
-import { showPicture } from "./picture.js";
-import { showTable } from "./table.js";
+// Keeps the page in step with its address and with the server: which model, version and view.
+import { showAbout } from "./about.js";
+import { addressOf, readAddress } from "./address.js";
+import { callForJson, oneAtATime } from "./api.js";
+import { byId, element, fill, keepingFocus, redraw } from "./dom.js";
+import { pictureInput } from "./picture.js";
+import { showService } from "./service.js";
+import { tableInput } from "./table.js";
+import { Trial } from "./trial.js";
+import { notice } from "./widgets.js";
 
-const METRICS = { mae: "MAE", r2: "R²", accuracy: "accuracy", interval_coverage: "interval coverage" };
+const POLL_MS = 2000;
 
-function complain(text) {
-  byId("trouble").hidden = !text;
-  byId("trouble").textContent = text;
+// The version on screen, or null: {card, trial}.
+let shown = null;
+// What was typed or drawn. It outlives a change of version, but not of model.
+let entered = {};
+let enteredFor = null;
+
+function showTrouble(text) {
+  redraw(byId("trouble"), () => [text && notice("error", text)], text);
 }
 
-async function read(path) {
-  const reply = await call(path);
-  if (!reply.ok) throw new Error((await problems(reply))[0].message);
-  return reply.json();
+function closeVersion() {
+  shown?.trial.close();
+  shown = null;
+  byId("workspace").hidden = true;
 }
 
-async function showDrift(path) {
-  const { rows, drifted, features, message } = await read(path("drift"));
-  if (message) return byId("drift").replaceChildren(element("p", { className: "muted" }, `No verdict: ${message}.`));
-  const ranked = Object.entries(features).sort((a, b) => b[1].score / b[1].threshold - a[1].score / a[1].threshold);
-  const items = ranked.slice(0, 6).map(([label, found]) => ({
-    label,
-    text: found.score.toFixed(2) + (found.drifted ? " drifted" : ""),
-    from: 0,
-    to: Math.min(1, found.score / found.threshold / 2),
-    kind: found.drifted ? "down" : "rest",
-  }));
-  const verdict = drifted
-    ? notice("warning", `The last ${rows} rows differ from the training rows.`)
-    : element("p", { className: "muted" }, `The last ${rows} rows look like the training rows.`);
-  byId("drift").replaceChildren(verdict, bars("Drift scores", items));
-}
-
-// A plain link cannot carry the key, so with one the report is fetched first.
-async function openReport(event) {
-  if (!key()) return;
-  event.preventDefault();
-  const reply = await call(event.target.href);
-  const frame = element("iframe", { title: "Training report", sandbox: "", srcdoc: await reply.text() });
-  const close = element("form", { method: "dialog" }, element("button", {}, "Close"));
-  const dialog = element("dialog", { className: "report", onclose: () => dialog.remove() }, close, frame);
-  document.body.append(dialog);
-  dialog.showModal();
-}
-
-async function show(name) {
-  const path = (verb) => `models/${name}/${verb}`;
-  const card = await read(`models/${name}`);
-  if (name !== byId("model").value) return;
-  complain("");
-  history.replaceState(null, "", `#${name}`);
-  const scores = Object.entries(METRICS).filter(([metric]) => metric in card.metrics);
-  const shown = (metric) => (["mae", "r2"].includes(metric) ? number : percent)(card.metrics[metric]);
-  byId("name").textContent = name;
-  byId("version").textContent = `version ${card.version}`;
-  byId("description").textContent = card.description;
-  byId("metrics").textContent = scores.map(([metric, label]) => `${label} ${shown(metric)} · `).join("");
-  byId("report").href = path("report");
-  byId("recheck").onclick = () => showDrift(path);
-  // Fresh panes, so that a late reply about the last model has nowhere to show.
-  const panes = {};
-  for (const id of ["input", "answer", "reasons", "curl"]) byId(id).replaceWith((panes[id] = byId(id).cloneNode()));
+function openVersion(card) {
+  shown?.trial.close();
+  shown = { card, trial: new Trial(card) };
+  if (enteredFor !== card.name) entered = {};
+  enteredFor = card.name;
   byId("workspace").hidden = false;
-  await Promise.all([(card.image ? showPicture : showTable)(card, path, panes), showDrift(path)]);
+  const input = card.image ? pictureInput : tableInput;
+  keepingFocus(() => fill(byId("input"), ...input(card, shown.trial, entered)));
 }
 
-window.onunhandledrejection = ({ reason }) => complain(`That failed: ${reason.message}`);
-byId("report").onclick = openReport;
-byId("copy").onclick = () => {
-  getSelection().selectAllChildren(byId("curl"));
-  return navigator.clipboard?.writeText(byId("curl").textContent);
-};
-byId("model").onchange = ({ target }) => show(target.value);
+// `choices` is a list of [value, text].
+function showPicker(id, choices, chosen) {
+  const options = () => choices.map(([value, text]) => element("option", { value }, text));
+  redraw(byId(id), options, choices);
+  if (byId(id).value !== chosen) byId(id).value = chosen;
+}
 
-read("models").then(({ models }) => {
-  if (!models.length) return complain("There are no models yet. Train one with noskew train, and reload.");
-  const options = models.map(({ name }) => element("option", { selected: `#${name}` === location.hash }, name));
-  byId("model").replaceChildren(...options);
-  return show(byId("model").value);
+function showModelPicker(models, address) {
+  const names = new Set([...models.map(({ name }) => name), address.name]);
+  const choices = [...names].map((name) => [name, name]);
+  showPicker("model", choices, address.name);
+}
+
+function showVersionPicker(status, address) {
+  const usable = status.versions.filter(({ state }) => state !== "bad");
+  const choices = usable.map(({ version, state }) => [
+    String(version),
+    state === "ok" ? `version ${version}` : `version ${version} (${state})`,
+  ]);
+  showPicker("version", [["", "follow live"], ...choices], address.version ?? "");
+}
+
+function showView(address) {
+  const inService = address.view === "service";
+  byId("try").hidden = inService;
+  byId("service").hidden = !inService;
+  byId("try-link").href = addressOf({ ...address, view: null });
+  byId("try-link").ariaCurrent = inService ? null : "page";
+  byId("service-link").href = addressOf({ ...address, view: "service" });
+  byId("service-link").ariaCurrent = inService ? "page" : null;
+}
+
+// The status entry of the version that the address asks for.
+function chooseVersion(status, address) {
+  const wanted = address.version ?? status.live;
+  const entry = status.versions.find(({ version }) => String(version) === String(wanted));
+  if (entry && entry.state !== "bad") return entry;
+  closeVersion();
+  const model = status.model;
+  if (entry) throw new Error(`Version ${wanted} of ${model} cannot be served: ${entry.fault}`);
+  if (wanted) throw new Error(`${model} has no version ${wanted}.`);
+  const faults = status.versions.filter(({ fault }) => fault);
+  const causes = faults.map(({ version, fault }) => ` Version ${version}: ${fault}`);
+  throw new Error(`No version of ${model} is live.${causes.join("")}`);
+}
+
+// A model that is deleted and trained again has a new version 1, which only its date tells apart.
+function isShown(name, { version, created }) {
+  const card = shown?.card;
+  return (
+    card?.name === name && card.version === version && (card.created ?? "") === (created ?? "")
+  );
+}
+
+async function followServer() {
+  const { models } = await callForJson("models");
+  if (!readAddress().name) {
+    if (!models.length) throw new Error("There are no models yet. Train one with noskew train.");
+    history.replaceState(null, "", addressOf({ name: models[0].name }));
+  }
+  const hash = location.hash;
+  const address = readAddress();
+  showModelPicker(models, address);
+  showView(address);
+
+  // If the address changes during a request, another round is waiting, and this one ends.
+  const modelUrl = `models/${encodeURIComponent(address.name)}`;
+  const status = await callForJson(`${modelUrl}/status`);
+  if (location.hash !== hash) return;
+  showVersionPicker(status, address);
+  const entry = chooseVersion(status, address);
+  if (!isShown(address.name, entry)) {
+    const card = await callForJson(`${modelUrl}?version=${entry.version}`);
+    if (location.hash !== hash) return;
+    openVersion(card);
+  }
+  showAbout(shown.card, entry);
+  if (address.view === "service") await showService(status, shown.card);
+}
+
+const refresh = oneAtATime(async () => {
+  try {
+    await followServer();
+    showTrouble(null);
+  } catch (failure) {
+    if (failure.status === 404) closeVersion();
+    showTrouble(failure.message);
+  }
 });
+
+window.onhashchange = ({ oldURL }) => {
+  const address = readAddress();
+  const earlier = readAddress(new URL(oldURL).hash);
+  if (address.name !== earlier.name || address.version !== earlier.version) closeVersion();
+  showView(address);
+  refresh();
+};
+byId("model").onchange = ({ target }) => {
+  location.hash = addressOf({ ...readAddress(), name: target.value, version: null });
+};
+byId("version").onchange = ({ target }) => {
+  location.hash = addressOf({ ...readAddress(), version: target.value });
+};
+
+const refreshIfVisible = () => document.hidden || refresh();
+document.onvisibilitychange = refreshIfVisible;
+setInterval(refreshIfVisible, POLL_MS);
+refresh();
