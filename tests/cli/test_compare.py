@@ -10,6 +10,7 @@ import pytest
 from msgspec.structs import replace
 
 from logged import run_command
+from made_up_models import publish_variant
 from noskew import registry
 from noskew.artifact import manifest as manifests
 from noskew.artifact import store
@@ -49,6 +50,18 @@ def test_the_difference_has_its_interval_and_the_farthest_rows_are_listed(cars, 
     assert lines[-10][:2] == [str(farthest + 2), f"c{farthest}"]
     assert "refuses 1 rows" in said and "'many'" in said
     assert ["warning:"] not in [line[:1] for line in lines]
+
+
+def test_rows_are_weighted_as_in_training(cars, tmp_path, capsys):
+    root, frame, answers = cars
+    shutil.copytree(root, tmp_path / "models")
+    publish_variant(tmp_path / "models", registry.load(root, "car", 2), weight="w")
+    weights = np.arange(200) % 5
+    frame.assign(w=weights).to_csv(tmp_path / "cars.csv", index=False)
+    arguments = "car", 1, 3, tmp_path / "cars.csv", "--models", tmp_path / "models"
+    [row] = [x for x in run_command(capsys, "compare", *arguments)[0] if x[:1] == ["MAE"]]
+    expected = np.average(np.abs(answers[1] - frame.iloc[:, -1]), weights=weights)
+    assert float(row[2]) == pytest.approx(expected, 1e-4)
 
 
 def test_a_file_without_the_target_is_compared_in_the_base_install(cars, tmp_path):

@@ -25,6 +25,7 @@ from noskew.progress import say
 from noskew.registry import open_model
 from noskew.schema import category_key
 from noskew.tables.options import ReadOptions
+from noskew.tables.survey import number_formats
 from noskew.tables.table import Table
 from noskew.training.job import file_sha256
 
@@ -136,6 +137,20 @@ def _read_truth(predictor: Predictor, table: Table) -> tuple[Numbers | None, lis
     return np.concatenate(values), column.notes
 
 
+def _read_weights(scored: _Scored) -> Numbers | None:
+    """A version that was trained with row weights is scored with them, if the file has them."""
+    table, name = scored.table, scored.predictor.manifest.weight
+    place = find_column(table.header, name) if name else None
+    if place is None:
+        return None
+    numbers = number_formats(table, {place: None})[place]
+    if numbers.doubt:
+        raise NoskewError(numbers.doubt)
+    say(f"the rows are weighted by {shown(name)}, as in the training of {scored.title}")
+    blocks = table.blocks(BLOCK_CHARACTERS)
+    return np.concatenate([numbers.read(block.columns[place])[0] for block in blocks])
+
+
 def _warn_of_training_file(predictors: list[Predictor], path: Path) -> None:
     checksum = file_sha256(path)
     for predictor in predictors:
@@ -153,6 +168,12 @@ def _print_scores(first: _Scored, second: _Scored, rows: Rows) -> None:
         return
     truths = [first.truth, second.truth]
     rows = rows[~np.isnan(first.truth[rows] + second.truth[rows])]
+    weights = _read_weights(second)
+    if weights is not None:
+        rows = rows[weights[rows] > 0]
+        weights = weights[rows]
+    if not len(rows):
+        raise NoskewError("no row has both a true value and a weight above 0")
     # By the name that is printed: the measure, and each version's losses. The first one decides.
     losses: dict[str, tuple[Measure, list[Numbers]]] = {}
     if manifest.classes:
@@ -170,8 +191,8 @@ def _print_scores(first: _Scored, second: _Scored, rows: Rows) -> None:
 
     table = [[f"{len(rows):,} rows", first.title, second.title, "difference", "95% interval", ""]]
     for label, (measure, (first_losses, second_losses)) in losses.items():
-        change = scores.paired_difference(measure, second_losses, first_losses)
-        numbers = [scores.score(measure, first_losses), scores.score(measure, second_losses)]
+        change = scores.paired_difference(measure, second_losses, first_losses, weights)
+        numbers = [scores.score(measure, each, weights) for each in (first_losses, second_losses)]
         interval = f"{number_text(change.low)} to {number_text(change.high)}"
         verdict = "may be chance"
         if len(rows) < _FEWEST_ROWS:
