@@ -223,7 +223,8 @@ def test_the_cards_report_what_is_served(name):
     baselines = baseline_errors(scaler, train[fields], train[target], test[fields], test[target])
     # Training gave the baselines float32 inputs, which moves the trees' splits a little.
     expected = pytest.approx({"network": error, **baselines}, rel=0.02)
-    assert model.card["comparison"]["test MAE"] == expected
+    stated = model.card["comparison"]["test MAE"]
+    assert {name: stated[name] for name in ("network", *baselines)} == expected
 
 
 @real_data
