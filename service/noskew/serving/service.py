@@ -133,6 +133,11 @@ class Service:
             shadow = Shadow(model, rivals[SHADOW], self._traffic.add_shadow_rows)
         return Deployment(model, "live", canary, shadow, keeps_rows=is_logged or bool(rivals))
 
+    async def finish_shadows(self) -> None:
+        for deployment in list(self._deployments.values()):
+            if deployment.shadow:
+                await deployment.shadow.finish()
+
     # Counts
 
     def request_finished(self, record: RequestRecord) -> None:

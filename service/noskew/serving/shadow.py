@@ -72,6 +72,11 @@ class Shadow:
             self._task = asyncio.get_running_loop().create_task(self._work())
         return True
 
+    async def finish(self) -> None:
+        """Wait until no row is waiting."""
+        if self._task:
+            await self._task
+
     def _put(self, rows: CopiedRows, add: Callable[[CopiedRows], None]) -> None:
         add(rows)
         self._waiting_bytes += _size(rows)

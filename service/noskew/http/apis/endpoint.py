@@ -163,12 +163,12 @@ async def respond(request: Request, kind: type[Endpoint]) -> Response:
     """The body of every route that takes rows."""
     query = read_query(request, kind.query_model)
     record: RequestRecord = request.state.record
+    headers = dict(request.scope["headers"])
+    record.headers = [headers]
     reservation: Reservation = request.state.reservation
     endpoint: Endpoint = await request.app.state.endpoints.find(request, kind, query)
     record.route, record.deployment, record.is_trial = kind.route, endpoint.deployment, query.trial
     reservation.limits = endpoint.model.limits
-    headers = dict(request.scope["headers"])
-    record.headers = [headers]
     body = await read_body(request.receive, headers, reservation)
     payload = Payload(body, headers, query, reservation, record)
     async with _while_client_waits(request):
