@@ -25,13 +25,15 @@ export function date(isoText) {
 
 // The scores that the page shows. The training report has the others.
 const SCORES = {
+  rmse: ["RMSE", number],
   mae: ["MAE", number],
   r2: ["R²", number],
   interval_coverage: ["interval coverage", percent],
-  accuracy: ["accuracy", percent],
-  roc_auc: ["ROC AUC", number],
+  auc: ["AUC", number],
+  average_precision: ["average precision", number],
   precision: ["precision", percent],
   recall: ["recall", percent],
+  accuracy: ["accuracy", percent],
 };
 
 // A Map from each score's name to its text.
