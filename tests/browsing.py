@@ -79,10 +79,10 @@ def swipe(page, points, resting=None):
         touching = [{"x": x, "y": y, "id": number} for number, (x, y) in enumerate(fingers)]
         session.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": touching})
 
-    others = [resting] if resting else []
     touch("touchStart", points[0])
     if resting:
         touch("touchStart", points[0], resting)
-    for point in points[1:]:
-        touch("touchMove", point, *others)
+    for step, point in enumerate(points[1:], 1):
+        trembling = [(resting[0] + step, resting[1])] if resting else []
+        touch("touchMove", point, *trembling)
     touch("touchEnd")
