@@ -1,22 +1,19 @@
 """Trains as `noskew train` does, but with a linear model in place of the network."""
 
+from functools import partial
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 from sklearn.linear_model import LogisticRegression, Ridge
 
 import noskew
-from noskew import registry
 from noskew.artifact.manifest import Manifest
-from noskew.tables.frame import FrameTable
-from noskew.tables.options import ReadOptions
 from noskew.training import parity
-from noskew.training.data.builder import read_dataset
-from noskew.training.data.options import TrainOptions
 from noskew.training.draft import Draft
-from noskew.training.job import Job
 from noskew.training.objective import Objective
+from noskew.training.table import trainer
 from noskew.training.table.assessment import assess_and_publish
 from noskew.training.table.manifest_fields import as_sent
 from noskew.training.table.scaler import fit_scaler
@@ -54,11 +51,7 @@ def _onnx(kernel, bias):
     return helper.make_model(graph, ir_version=8, opset_imports=opsets).SerializeToString()
 
 
-def train_linear(frame, root, target="y", name="m", seconds=0.0, **given):
-    """Returns the new version, loaded. `seconds` is the time that the baselines get."""
-    options, reading = TrainOptions(target, **given), ReadOptions()
-    live = registry.live_version(root, name)
-    dataset = read_dataset(FrameTable(frame, reading), options, reading, live and live.manifest)
+def _train_table(job, dataset, live, seconds):
     scaler, features, inputs = fit_scaler(dataset, add_missing_indicators=True)
     learned = np.concatenate([dataset.train, dataset.test])
     all_inputs, class_count = scaler.transform(dataset.frame), len(dataset.classes)
@@ -79,13 +72,20 @@ def train_linear(frame, root, target="y", name="m", seconds=0.0, **given):
         predicts=None if class_count else "mean",
         rows={"train": len(dataset.train), "test": len(dataset.test)},
     )
-    job = Job(name, root, stage=options.stage)
     scored = Draft(job, manifest, _onnx(kernel, bias), None, {}, {}).predictor()
     answers = parity.serve(scored, as_sent(dataset, dataset.test)).checked()
     objective = Objective("log loss" if class_count else "squared error")
     fit = SimpleNamespace(out_of_fold=out_of_fold, truth=truth, objective=objective, curves=[])
     trained = Trained(dataset, all_inputs, learned, folds, fit, answers, seconds)
     draft = Draft(job, manifest, _onnx(*_coefficients(rows, truth, class_count)), None, {}, {})
-    return noskew.load(
-        name, root, assess_and_publish(draft, trained, None if options.force else live)
-    )
+    return assess_and_publish(draft, trained, live)
+
+
+def linear_trainer(seconds=0.0):
+    """While it is entered, training fits a linear model. The baselines get the `seconds`."""
+    return patch.object(trainer, "train_table", partial(_train_table, seconds=seconds))
+
+
+def train_linear(frame, root, name="m", seconds=0.0, **options):
+    with linear_trainer(seconds):
+        return noskew.train(frame, "y", name, root, **options)

@@ -61,8 +61,8 @@ def test_it_opens_whole(stored, name, version, format_number):
     assert len([store.read(folder, file, manifest) for file in manifest.files]) == 4
 
 
-def test_new_artifacts_have_format_3_and_a_later_one_is_refused(stored):
-    document = json.loads(manifests.encode(registry.load(stored, "blend", 1).manifest))
+def test_new_artifacts_have_format_3_and_a_later_one_is_refused():
+    document = json.loads(manifests.encode(manifests.Manifest("regression", "y", [])))
     assert document["format"] == 3
     with pytest.raises(BadArtifact, match=r"format 4.*upgrade noskew"):
         manifests.decode(json.dumps(document | {"format": 4}).encode())

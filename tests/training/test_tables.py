@@ -6,7 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from linear_models import linear_trainer
 from noskew import registry
+from noskew.cli.main import main
 from noskew.errors import NoskewError
 from noskew.tables.options import ReadOptions
 from noskew.training.data.builder import read_dataset
@@ -326,7 +328,9 @@ def test_what_numeric_made_a_missing_value_is_one_in_scoring_and_retraining(read
     frame.loc[[7, 8], "area"] = "On request"
     frame.to_csv(path := tmp_path / "homes.csv", index=False, sep=" ", header=False)
     options = "--columns", "area,rooms,price", "--models", tmp_path
-    noskew("train", path, "--target", "price", "--name", "m", "--numeric", "area", *options)
+    command = ["train", path, "--target", "price", "--name", "m", "--numeric", "area", *options]
+    with linear_trainer(), pytest.raises(SystemExit, match=r"^(None|0)?$"):
+        main(list(map(str, command)))
     assert noskew("predict", "m", path, *options).stdout.count("imputed") == 2
     live = registry.load(tmp_path, "m", 1)
     assert live.answer([{"area": "on request", "rooms": 3}]).warnings[0].code == "imputed"

@@ -147,7 +147,7 @@ def _other_file(rows: _Rows, live: Predictor, record: HeldOut | None) -> str | N
         if live_score > _FAR_WORSE * new_score and not was_as_poor:
             return f"{misses} on this file, and this version {number_text(new_score)}: {_CHANGED}"
         was_useful = record is None or record.relative_loss < 1
-        if was_useful and scored.is_worse(rows.live, constant, _MARGIN):
+        if was_useful and scored.is_worse(rows.live, constant, _SLIGHT_MARGIN):
             worse = f"worse than a constant's {number_text(constant_score)}"
             return f"{misses} on this file, {worse}: a column may be damaged, and {_CHANGED}"
 
