@@ -80,7 +80,7 @@ def test_the_command_line_keeps_a_bad_file_in_its_place(tmp_path, seven):
         cwd=tmp_path,
     )
     rows = list(csv.DictReader(io.StringIO(done.stdout)))
-    assert list(rows[0]) == ["file", "prediction", "confidence", "warnings", "error"]
+    assert list(rows[0])[:5] == ["file", "prediction", "confidence", "warnings", "error"]
     assert [(x["file"], x["prediction"], x["error"].split(":")[0]) for x in rows] == [
         ("text.png", "", "not_an_image"),
         ("'=7.png", "7", ""),

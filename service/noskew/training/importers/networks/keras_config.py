@@ -16,11 +16,39 @@ _TRAINING_ONLY = {"seed", "noise_shape", "implementation", "fused", "renorm_mome
 # Settings that Keras 3 lacks, with the value at which they did nothing.
 _IDLE_VALUES = {"groups": 1, "time_major": False, "renorm": False, "ragged": False}
 _ACTIVATIONS = {"softmax_v2": "softmax", "log_softmax_v2": "log_softmax", "swish": "silu"}
+_VIA_SAVED_MODEL = (
+    "where the Keras that saved it is installed, write a SavedModel with model.save(folder), "
+    "and import that"
+)
 _MERGES = {"add": "Add", "subtract": "Subtract", "multiply": "Multiply"}
 
 
-def upgrade(model: Layer) -> Layer:
-    """Changes the config, and returns it."""
+def upgrade_archived(model: Layer, version: str) -> Layer:
+    """The config of a .keras file. Keras 2's goes the way of an .h5 file's, which Keras 3 reads."""
+    is_keras_2 = version.startswith("2.")
+    if is_keras_2 and model["class_name"] in _MODELS:
+        _without_modules(model)
+        is_sequential = model["class_name"] == "Sequential"
+        model["module"] = "keras" if is_sequential else "keras.src.models.functional"
+    upgrade(model, is_keras_2)
+    return model
+
+
+def _without_modules(model: Layer) -> None:
+    layers = model["config"]["layers"]
+    if model["class_name"] == "Sequential" and layers[0]["class_name"] == "InputLayer":
+        # The width that is missing before an adapted Normalization layer.
+        built_for = layers[1].get("build_config", {}).get("input_shape")
+        layers[0]["config"]["batch_input_shape"] = built_for or _first_input_shape(model)
+    for layer in (model, *layers):
+        for key in ("module", "registered_name", "build_config", "compile_config"):
+            layer.pop(key, None)
+    for layer in layers:
+        if layer["class_name"] in _MODELS:
+            _without_modules(layer)
+
+
+def upgrade(model: Layer, is_keras_2: bool) -> None:
     if isinstance(model["config"], list):  # a Sequential before Keras 2.2.3
         model["config"] = {"layers": model["config"]}
     if model["class_name"] not in _MODELS:
@@ -31,11 +59,15 @@ def upgrade(model: Layer) -> Layer:
     layers = model["config"]["layers"]
     if model["class_name"] == "Sequential":
         _state_input(layers)
-    else:
+    elif is_keras_2:
         _count_calls_from_zero(model)
+        _unwrap_single_ends(model["config"])
+    if is_keras_2:
+        # An .h5 file lists the weights of trainable layers first. Keras 3 would spread a model's
+        # setting over its layers, and then read their weights in another order.
+        model["config"].pop("trainable", None)
     for layer in layers:
-        _upgrade_layer(layer)
-    return model
+        _upgrade_layer(layer, is_keras_2)
 
 
 def _state_input(layers: list[Layer]) -> None:
@@ -79,6 +111,13 @@ def _count_calls_from_zero(model: Layer) -> None:
                 use[1] -= 1
 
 
+def _unwrap_single_ends(config: dict[str, Any]) -> None:
+    """Keras 2 lists even a lone input or output, and Keras 3 would then pass lists around."""
+    for key in ("input_layers", "output_layers"):
+        if isinstance(config[key], list) and len(config[key]) == 1:
+            config[key] = config[key][0]
+
+
 def _tensor_references(nested: Any) -> list[list[Any]]:
     """Each is a layer's name, which of its calls, which of that one's outputs, and any keywords."""
     if isinstance(nested, dict):
@@ -90,16 +129,16 @@ def _tensor_references(nested: Any) -> list[list[Any]]:
     return [use for each in nested for use in _tensor_references(each)]
 
 
-def _upgrade_layer(layer: Layer) -> None:
+def _upgrade_layer(layer: Layer, is_keras_2: bool) -> None:
     if layer["class_name"] in _MODELS:
-        upgrade(layer)
+        upgrade(layer, is_keras_2)
         return
     if layer["class_name"] == "Lambda":
         raise NoskewError(
             "the model has a Lambda layer, whose code safe mode does not run: use stock layers, "
             "or write a SavedModel with model.export(folder), and import that"
         )
-    if layer["class_name"] == "TFOpLambda":
+    if layer["class_name"] in ("TFOpLambda", "SlicingOpLambda"):
         _replace_arithmetic(layer)
     config = layer["config"]
     shape = config.pop("batch_input_shape", None)
@@ -109,12 +148,15 @@ def _upgrade_layer(layer: Layer) -> None:
         config["name"] = config["name"].replace("/", "_")
     if "mixed_" in str(config.get("dtype")):  # the weights are float32, and a CPU is faster so
         config["dtype"] = "float32"
-    for key in ("activation", "recurrent_activation"):
-        if config.get(key):
-            config[key] = _activation(config[key])
+    if config.get("activation"):
+        config["activation"] = _activation(config["activation"])
+    if is_keras_2 and config.get("activation") == "hard_sigmoid":
+        raise NoskewError(
+            f"Keras 3 gives the model's hard_sigmoid another slope: {_VIA_SAVED_MODEL}"
+        )
     for key in ("layer", "backward_layer"):
         if isinstance(config.get(key), dict):
-            _upgrade_layer(config[key])
+            _upgrade_layer(config[key], is_keras_2)
     _drop_stale_settings(layer)
 
 
@@ -134,6 +176,7 @@ def _drop_stale_settings(layer: Layer) -> None:
     known = inspect.signature(layer_class.__init__).parameters
     for key, value in list(config.items()):
         is_idle = key in _TRAINING_ONLY or value is None or _IDLE_VALUES.get(key, ...) == value
+        is_idle = is_idle or (key == "trainable" and "kwargs" not in known)
         if key.endswith(_TRAINING_SETTINGS) or (key not in known and is_idle):
             del config[key]
 
@@ -145,17 +188,16 @@ def _replace_arithmetic(layer: Layer) -> None:
     (call,) = layer["inbound_nodes"]
     first, keywords = call[:3], call[3] if isinstance(call[-1], dict) else {}
     second = keywords.get("y")
-    if isinstance(second, list) and second and isinstance(second[0], str) and operator in _MERGES:
-        layer["class_name"], settings, uses = _MERGES[operator], {}, [first, second]
-    elif isinstance(second, int | float) and operator in (*_MERGES, "truediv"):
-        scale = {"multiply": second, "truediv": 1 / (second or float("nan"))}.get(operator, 1)
+    is_tensor = isinstance(second, list) and isinstance(second[0], str)
+    uses = [first]
+    if is_tensor and operator in _MERGES:
+        layer["class_name"], settings = _MERGES[operator], {}
+        uses.append(second)
+    elif isinstance(second, int | float) and second and operator in (*_MERGES, "truediv"):
+        scale = {"multiply": second, "truediv": 1 / second}.get(operator, 1)
         offset = {"add": second, "subtract": -second}.get(operator, 0)
-        layer["class_name"], uses = "Rescaling", [first]
-        settings = {"scale": scale, "offset": offset}
+        layer["class_name"], settings = "Rescaling", {"scale": scale, "offset": offset}
     else:
-        raise NoskewError(
-            f"the model calls tf.{function}, which Keras 3 cannot rebuild: where the Keras that "
-            "saved it is installed, write a SavedModel with model.save(folder), and import that"
-        )
+        raise NoskewError(f"Keras 3 cannot rebuild the model's tf.{function}: {_VIA_SAVED_MODEL}")
     layer["config"] = {"name": layer["config"]["name"], **settings}
     layer["inbound_nodes"] = [uses]

@@ -16,9 +16,11 @@ import numpy as np
 from noskew.artifact.manifest import KERAS
 from noskew.errors import NoskewError
 from noskew.training import export
-from noskew.training.importers.networks.keras_config import upgrade
+from noskew.training.importers.networks.keras_config import upgrade, upgrade_archived
 from noskew.training.importers.networks.saved_network import Head, SavedNetwork, input_tensor
 from noskew.training.keras_utils import dense
+
+_WEIGHTS = "model.weights.h5"
 
 
 def load(path: Path) -> SavedNetwork:
@@ -78,7 +80,8 @@ def _load_hdf5(path: Path, scratch: Path) -> tuple[keras.Model, Any]:
     with h5py.File(copy, "r+") as file:
         if "model_config" not in file.attrs:
             raise NoskewError(f"{path} holds weights only: save the whole model with model.save()")
-        config = upgrade(json.loads(file.attrs["model_config"]))
+        config = json.loads(file.attrs["model_config"])
+        upgrade(config, is_keras_2=not str(file.attrs.get("keras_version")).startswith("3."))
         _state_input_width(config, file)
         file.attrs["model_config"] = json.dumps(config)
         loss = json.loads(file.attrs.get("training_config", "{}")).get("loss")
@@ -97,23 +100,28 @@ def _state_input_width(config: dict[str, Any], file: h5py.File) -> None:
 
 
 def _load_archive(path: Path, scratch: Path) -> tuple[keras.Model, Any]:
-    with zipfile.ZipFile(path) as archive:
+    copy = scratch / KERAS
+    with zipfile.ZipFile(path) as archive, zipfile.ZipFile(copy, "w") as upgraded:
         version = json.loads(archive.read("metadata.json"))["keras_version"]
-        if version.startswith("2."):
-            raise NoskewError(
-                f"{path} was saved by Keras {version}, whose .keras files Keras 3 cannot read. "
-                "Re-save it where that version is installed: "
-                "keras.models.load_model('model.keras').save('model.h5'), and import the .h5"
-            )
         config = json.loads(archive.read("config.json"))
         loss = (config.get("compile_config") or {}).get("loss")
-        copy = scratch / KERAS
-        with zipfile.ZipFile(copy, "w") as upgraded:
-            upgraded.writestr("config.json", json.dumps(upgrade(config)))
-            for name in set(archive.namelist()) - {"config.json"}:
-                with archive.open(name) as source, upgraded.open(name, "w") as target:
-                    shutil.copyfileobj(source, target)
+        upgraded.writestr("config.json", json.dumps(upgrade_archived(config, version)))
+        weights = Path(archive.extract(_WEIGHTS, scratch))
+        if version.startswith("2."):
+            _rename_weights(weights)
+        upgraded.write(weights, _WEIGHTS)
     return keras.saving.load_model(copy, compile=False, safe_mode=True), loss
+
+
+def _rename_weights(path: Path) -> None:
+    """Keras 2 had another name for the group of layers, and on Windows wrote `layers\\dense`."""
+    with h5py.File(path, "r+") as file:
+        names: list[str] = []
+        file.visit(names.append)
+        for name in names:
+            new_name = name.replace("\\", "/").replace("_layer_checkpoint_dependencies", "layers")
+            if new_name != name and isinstance(file[name], h5py.Dataset):
+                file[new_name] = file[name]
 
 
 def _saved_with_head(model: keras.Model, head: Head) -> bytes:

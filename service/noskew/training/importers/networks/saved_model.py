@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
+import onnx
 import tensorflow as tf
 from tensorflow.python.framework.convert_to_constants import (
     convert_variables_to_constants_from_session_graph,
@@ -12,11 +13,13 @@ from tensorflow.python.framework.convert_to_constants import (
 from noskew.errors import NoskewError, listing
 from noskew.progress import say
 from noskew.training import export
+from noskew.training.importers.networks import graph_reading
 from noskew.training.importers.networks.saved_network import (
     Feeds,
     InputTensor,
     SavedNetwork,
     input_tensor,
+    require_numbers,
     scores_and_labels,
 )
 
@@ -34,8 +37,9 @@ def load(folder: Path) -> SavedNetwork:
         reason = " ".join(str(error).split())[:400]
         raise NoskewError(f"{folder} cannot be loaded as a SavedModel: {reason}") from None
     signature = _signature(meta_graph.signature_def, folder)
-    inputs = [_input(name, signature.inputs[name]) for name in sorted(signature.inputs)]
-    input_tensors = {each.name: signature.inputs[each.name].name for each in inputs}
+    input_tensors = {name: signature.inputs[name].name for name in sorted(signature.inputs)}
+    for name, info in signature.inputs.items():
+        require_numbers(name, tf.as_dtype(info.dtype).as_numpy_dtype)
     output_names = scores_and_labels(
         {name: tf.as_dtype(info.dtype).is_floating for name, info in signature.outputs.items()}
     )
@@ -51,7 +55,7 @@ def load(folder: Path) -> SavedNetwork:
         model = export.convert(frozen, input_tensors, {"noskew/scores": output_tensors[0]})
     return SavedNetwork(
         model,
-        inputs,
+        [_input(name, signature.inputs[name], model) for name in input_tensors],
         run,
         export.libraries(),
         loss=_saved_loss(folder),
@@ -90,10 +94,14 @@ def _signature(signatures: Any, folder: Path) -> Any:
     return signatures[names[0]]
 
 
-def _input(name: str, info: Any) -> InputTensor:
-    shape = tf.TensorShape(info.tensor_shape)
-    dtype = tf.as_dtype(info.dtype).as_numpy_dtype
-    return input_tensor(name, dtype, shape.as_list() if shape.rank else None)
+def _input(name: str, info: Any, model: onnx.ModelProto) -> InputTensor:
+    stated = tf.TensorShape(info.tensor_shape)
+    shape = stated.as_list() if stated.rank else None
+    means = graph_reading.own_scaling(model.graph, name)[0]
+    # Keras 2 saves no width before an adapted Normalization layer.
+    if shape == [None, None] and means.any():
+        shape = [None, len(means)]
+    return input_tensor(name, tf.as_dtype(info.dtype).as_numpy_dtype, shape)
 
 
 def _saved_loss(folder: Path) -> Any:

@@ -91,14 +91,18 @@ class SavedNetwork:
         return [output.reshape(count, -1)[: len(rows)] for output in outputs]
 
 
-def input_tensor(name: str, dtype: Any, shape: Sequence[int | None] | None) -> InputTensor:
-    """`shape` starts with the batch, and has None for a size that is left open."""
+def require_numbers(name: str, dtype: Any) -> None:
     if np.dtype(dtype).kind not in "fiu":
         kind = "true or false" if np.dtype(dtype).kind == "b" else "text or bytes"
         raise NoskewError(
             f"the model's input {shown(name)} takes {kind}, and an imported network must take "
             "numbers: export it from the layers that follow the decoding or the lookup"
         )
+
+
+def input_tensor(name: str, dtype: Any, shape: Sequence[int | None] | None) -> InputTensor:
+    """`shape` starts with the batch, and has None for a size that is left open."""
+    require_numbers(name, dtype)
     row_shape = [size for size in (shape or [])[1:] if size]
     if not shape or len(row_shape) < len(shape) - 1:
         raise NoskewError(
