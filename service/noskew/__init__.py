@@ -1,6 +1,7 @@
 """Train small models offline, and serve them with the preprocessing that they were trained with."""
 
 import os
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 # ONNX Runtime's wheels send telemetry unless this is set before their first import.
@@ -10,7 +11,7 @@ if TYPE_CHECKING:
     from noskew.predictor.model import Model
 
 __version__ = "0.1.0"
-__all__ = ["load", "train"]
+__all__ = ["load", "publish", "train"]
 
 
 def load(
@@ -39,3 +40,28 @@ def train(
 
     root = writable_folder(models)
     return load(name, root, train_from_python(data, target, name, root, options))
+
+
+def publish(
+    model: Any,
+    name: str,
+    rows: Any = None,
+    truth: Any = None,
+    models: str | os.PathLike[str] | None = None,
+    *,
+    features: Sequence[str] | None = None,
+    classes: Sequence[Any] | None = None,
+    stage: bool = False,
+) -> "Model":
+    """Do what `noskew import` does, on a fitted model or Pipeline, and load the new version.
+
+    `rows` are raw rows that training did not see, and `truth` their answers or its column's name.
+    """
+    from noskew.artifact.store import check_name
+    from noskew.registry import writable_folder
+    from noskew.training.importers.publishing import publish_model
+    from noskew.training.job import Job
+
+    check_name(name)
+    job = Job(name, writable_folder(models), stage=stage)
+    return load(name, job.models, publish_model(job, model, rows, truth, features, classes))

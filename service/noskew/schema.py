@@ -53,6 +53,7 @@ class Feature(Record, frozen=True):
     rare: list[Label] = []
     accepts_unseen: bool = False  # even without rare levels
     ignores_unseen: bool = False  # an unseen level sets no one-hot input, not even the rare levels'
+    case_sensitive: bool = False  # `oslo` is then an unseen level, and not `Oslo`
     mean: float | None = None
     std: float | None = None
     range: tuple[float, float] | None = None

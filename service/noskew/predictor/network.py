@@ -12,6 +12,9 @@ _SLICE_VALUES = 1 << 16
 _MOST_ROWS = 1024
 # Marks a graph with batched matrix products, which round a lone row unlike a row among others.
 NO_LONE_ROWS = "noskew.no_lone_rows"
+# States the most values that one row becomes inside the graph, if that is many more than it has.
+WIDEST_ROW = "noskew.widest_row"
+_INNER_VALUES = 1 << 19
 
 
 class Network:
@@ -29,7 +32,9 @@ class Network:
             )
         except Exception as error:  # ONNX Runtime's errors share no narrower base
             raise BadArtifact(f"ONNX Runtime cannot load model.onnx: {error}") from None
-        self._doubles_lone_rows = NO_LONE_ROWS in self._session.get_modelmeta().custom_metadata_map
+        marks = self._session.get_modelmeta().custom_metadata_map
+        self._doubles_lone_rows = NO_LONE_ROWS in marks
+        self._most_rows = min(_MOST_ROWS, max(2, _INNER_VALUES // int(marks.get(WIDEST_ROW, 1))))
         inputs = [each.name for each in self._session.get_inputs()]
         outputs = [each.name for each in self._session.get_outputs()]
         self.graph = graph or Graph(inputs[:1], outputs)
@@ -44,7 +49,7 @@ class Network:
         """The outputs, each [rows, values]."""
         if len(inputs) == 1 and self._doubles_lone_rows:
             return [output[:1] for output in self(inputs.repeat(2, axis=0))]
-        step = min(_MOST_ROWS, max(2, _SLICE_VALUES * len(inputs) // inputs.size))
+        step = min(self._most_rows, max(2, _SLICE_VALUES * len(inputs) // inputs.size))
         if len(inputs) <= step:
             outputs: list[Tensor] = self._session.run(self._outputs, {self._input: inputs})
             return outputs

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from noskew.artifact.graph import CLASS
 from noskew.artifact.manifest import Manifest
 from noskew.errors import MAX_IMAGE_MEGAPIXELS, MAX_JPEG_MEGAPIXELS, BadArtifact, InvalidInput
 from noskew.predictor.answers import Answers, Labels
@@ -36,6 +37,7 @@ class Predictor:
         self.labels = Labels(manifest)
         self.probe_seconds_per_row = 1.0  # measured by `verify`
         self._reads_digits = bool(manifest.image and manifest.image.digits)
+        self._graph_chooses = bool(manifest.classes) and CLASS in self.network.graph.outputs[1:2]
 
     def predict(self, batch: Batch) -> Answers:
         """Answer every row that can be. A refused row is named in `errors`, and alters no other."""
@@ -45,9 +47,9 @@ class Predictor:
         prepared = self.rules.prepare(batch)
         errors = batch.errors + prepared.errors
         warnings = batch.warnings + prepared.warnings
-        outputs, *spread = self.network(prepared.inputs)
+        outputs, *more_outputs = self.network(prepared.inputs)
         interval = self.manifest.interval
-        intervals = bounds(outputs, spread, interval) if interval else None
+        intervals = bounds(outputs, more_outputs, interval) if interval else None
 
         finite = np.isfinite(outputs if intervals is None else intervals)
         if np.count_nonzero(finite) < finite.size:
@@ -59,7 +61,8 @@ class Predictor:
             unsure = (np.maximum.reduce(outputs, 1) < _LOW_CONFIDENCE).nonzero()[0]
             message = "the network is unsure: the picture may be unclear, or not one digit"
             note(warnings, unsure, "pixels", "low_confidence", message)
-        return Answers(outputs, intervals, self.labels, prepared.observed, errors, warnings)
+        chosen = more_outputs[0].ravel() if self._graph_chooses else None
+        return Answers(outputs, intervals, self.labels, prepared.observed, errors, warnings, chosen)
 
     def decode_files(
         self,

@@ -42,7 +42,7 @@ class Draft:
         self._reference = reference
         self._files = {**originals, ONNX: onnx}
         self._libraries = libraries
-        self._tolerance = parity.TOLERANCE
+        self.tolerance = parity.TOLERANCE
 
     def update_manifest(self, **changes: Any) -> None:
         self.manifest = replace(self.manifest, **changes)
@@ -63,9 +63,12 @@ class Draft:
         served = parity.serve(self.predictor(), rows).checked()
         expected = self._reference(rows if expanded is None else expanded)
         if not self.manifest.classes:
-            self._tolerance = parity.TOLERANCE * (target_std or float(expected.std()))
-        parity.require_equal(served.outputs, expected, self._tolerance)
+            self.tolerance = parity.TOLERANCE * (target_std or float(expected.std()))
+        self.compare(rows, served, expected)
         return served
+
+    def compare(self, rows: parity.RawRows, served: Answers, expected: Tensor) -> None:
+        parity.require_equal(served.outputs, expected, self.tolerance)
 
     def record_predictions(self, answers: Answers) -> None:
         """Keep the histogram of the answers to real rows, which drift is judged against."""
@@ -82,7 +85,7 @@ class Draft:
             libraries={"noskew": __version__, **self._libraries, **ours},
             files={name: manifests.sha256(data) for name, data in files.items()},
             probes=make_probes(predictor),
-            probe_tolerance=10 * self._tolerance,  # other processors round differently
+            probe_tolerance=10 * self.tolerance,  # other processors round differently
         )
         files[MANIFEST] = manifests.encode(self.manifest)
         if self.job.stage:

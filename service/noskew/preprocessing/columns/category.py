@@ -28,9 +28,10 @@ class CategoryType(ColumnType):
         levels = list(map(str, feature.categories or []))
         self._exact = dict.fromkeys(map(str, feature.rare), float(len(levels)))
         self._exact.update((level, float(position)) for position, level in enumerate(levels))
+        self._key = spelling if feature.case_sensitive else category_key
         folded = defaultdict(set)
         for level, position in self._exact.items():
-            folded[category_key(level)].add(position)
+            folded[self._key(level)].add(position)
         # Levels that differ only in case, such as `A` and `a`, must be spelled exactly.
         self._folded = {key: min(found) for key, found in folded.items() if len(found) == 1}
         # A field of two levels such as Yes and No takes any way to write true and false.
@@ -62,7 +63,7 @@ class CategoryType(ColumnType):
     def _known(self, text: str) -> float | None:
         if text in self._exact:
             return self._exact[text]
-        found = self._folded.get(category_key(text))
+        found = self._folded.get(self._key(text))
         if found is None:
             found = self._exact.get(spelling(text), self._by_truth.get(truth_value(text)))
         return found

@@ -1,5 +1,6 @@
 """Joins a scaler and the encoders that were saved beside it into one transformer of raw fields."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 import pandas as pd
 from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import LabelEncoder, OneHotEncoder, OrdinalEncoder
+from sklearn.preprocessing import LabelEncoder, MinMaxScaler, OneHotEncoder, OrdinalEncoder
 
 from noskew.errors import NoskewError, listing, shown
 from noskew.schema import name_key
@@ -25,16 +26,24 @@ class _Encoding:
 
 
 def combine(
-    scaler: Any, features: list[str] | None, encoders: dict[str, Any], model_width: int
+    scaler: Any,
+    features: list[str] | None,
+    encoders: dict[str, Any],
+    model_width: int,
+    model_columns: Sequence[str] = (),
 ) -> tuple[Any, list[str]]:
     """The transformer from raw fields to the model's inputs, and those fields' names.
 
-    The scaler may have been fitted on all encoded columns, or on the numbers alone.
+    The scaler may have been fitted on all encoded columns, on the numbers alone, or on some of
+    them by name. `model_columns` are the names that the model has for its inputs, if any.
     """
     encodings = {field: _encoding(field, encoder) for field, encoder in encoders.items()}
     scaler_columns = [str(name) for name in getattr(scaler, "feature_names_in_", [])]
     scaler_width = int(getattr(scaler, "n_features_in_", model_width))
-    may_bypass_scaler = features and encodings and scaler_width < model_width
+    scales_some = bool(scaler_columns) and set(scaler_columns) < set(model_columns)
+    if not features and model_columns and (scales_some or not scaler_columns):
+        features = _fields_of_scaler(list(model_columns), encodings)
+    may_bypass_scaler = scales_some or (features and encodings and scaler_width < model_width)
     if scaler_columns and not may_bypass_scaler:
         fields = _fields_of_scaler(scaler_columns, encodings)
         if features and list(map(name_key, features)) != list(map(name_key, fields)):
@@ -53,18 +62,20 @@ def combine(
     numeric_count = len(fields) - len(encodings)
     encoded_width = numeric_count + sum(len(each.output_names) for each in encodings.values())
     scales_everything = encoded_width == scaler_width
-    scales_numbers = encodings and encoded_width == model_width and scaler_width == numeric_count
+    scales_numbers = scales_some or (encodings and scaler_width == numeric_count)
+    scales_numbers = scales_numbers and encoded_width == model_width
     if not (scales_everything or scales_numbers):
         raise NoskewError(
             f"the fields make {encoded_width} columns, the scaler takes {scaler_width} and the "
             f"model {model_width}; "
             "--features lists the raw fields in the order of the model's inputs"
         )
-    if not encodings:
-        return scaler, fields
-    encode = _fit_encoders(fields, encodings, as_frame=isinstance(scaler, ColumnTransformer))
+    as_frame = isinstance(scaler, ColumnTransformer)
     if not scales_everything:
         scaler = _passing_encoded_columns(scaler, scaler_columns, fields, encodings)
+    if not encodings:
+        return scaler, fields
+    encode = _fit_encoders(fields, encodings, as_frame)
     return make_pipeline(encode, scaler), fields
 
 
@@ -157,7 +168,7 @@ def _passing_encoded_columns(
 ) -> Any:
     """A scaler that scales the numbers as `scaler` does, and leaves encoded columns as they are."""
     numeric = [field for field in fields if field not in encodings]
-    if scaler_columns and sorted(scaler_columns) != sorted(numeric):
+    if not set(scaler_columns) <= set(fields):
         raise NoskewError(
             f"the scaler's columns are {listing(scaler_columns, 100)}, "
             "which --features must include"
@@ -168,9 +179,17 @@ def _passing_encoded_columns(
             "a scaler beside encoders can only scale: put them all in one ColumnTransformer"
         )
     of_number = {features[each.feature].name: (each.center, each.scale) for each in inputs}
+    is_min_max = type(scaler) is MinMaxScaler
+    if is_min_max:  # it multiplies and adds, and trees tell that from subtracting and dividing
+        statistics = zip(scaler.min_, scaler.scale_, strict=True)
+        of_number = dict(zip(of_number, statistics, strict=True))
     of_column = []
     for field in fields:
         width = len(encodings[field].output_names) if field in encodings else 1
         of_column += [of_number.get(field, (0, 1))] * width
-    centers, scales = np.array(of_column, float).T
-    return standard_scaler(centers, scales)
+    offsets, scales = np.array(of_column, float).T
+    if not is_min_max:
+        return standard_scaler(offsets, scales)
+    widened = MinMaxScaler().fit(np.zeros((1, len(scales))))
+    widened.min_, widened.scale_ = offsets, scales
+    return widened

@@ -15,7 +15,9 @@ from noskew.preprocessing.columns.category import CategoryType
 from noskew.preprocessing.columns.types import column_type
 from noskew.progress import say
 from noskew.schema import Feature, name_key
+from noskew.tables.notation import truth_value
 from noskew.tables.options import Expected, ReadOptions
+from noskew.tables.table import Table
 from noskew.training.data import sources
 from noskew.training.data.columns import Column
 from noskew.training.data.dataset import only_numbers
@@ -31,13 +33,19 @@ _USUAL_TARGETS = ("target", "label", "y", "class")
 @dataclass(frozen=True)
 class Labelled:
     rows: pd.DataFrame | np.ndarray
-    truth: Numbers
+    truth: Numbers | None
     target: str
     others: list[str]
 
 
-def read(path: Path, manifest: Manifest, target: str | None, options: ReadOptions) -> Labelled:
-    if manifest.image and path.suffix == ".npz":
+def read(
+    path: Path | Table,
+    manifest: Manifest,
+    target: str | None,
+    options: ReadOptions,
+    has_truth: bool = True,
+) -> Labelled:
+    if manifest.image and isinstance(path, Path) and path.suffix == ".npz":
         return _arrays(path, manifest)
     known = expected_of(manifest)
     expected = Expected([*known.names, target or "label"], known.categories)
@@ -52,16 +60,15 @@ def read(path: Path, manifest: Manifest, target: str | None, options: ReadOption
     if len(places) < len(known.names):
         raise problems.error()
     others = [at for at, name in enumerate(source.names) if at not in places and name]
-    place = sources.required(target or _target_among(others, source, path), source.names)
-    others = [at for at in others if at != place]
-    rows = _labelled_rows(source, place, manifest)
-
-    with problems.gathered():
-        if manifest.classes:
-            labels = source.columns[place]
-            truth = _truth([labels.cells[code] for code in labels.codes[rows]], manifest)
-        else:
-            truth = only_numbers(Column(source, place, rows)).to_numpy()
+    rows, truth = np.arange(len(source.positions)), None
+    if has_truth:
+        place = sources.required(target or _target_among(others, source, manifest), source.names)
+        target = source.names[place]
+        others = [at for at in others if at != place]
+        rows = _labelled_rows(source, place, manifest)
+        with problems.gathered():
+            truth = _truth_column(source, place, rows, manifest)
+    target = target or manifest.target
     columns = []
     for at, used in enumerate(others if manifest.image else places):
         with problems.gathered():
@@ -70,17 +77,26 @@ def read(path: Path, manifest: Manifest, target: str | None, options: ReadOption
     problems.raise_any()
     if manifest.image:
         pixels = np.array(columns).T.reshape(len(rows), len(columns))
-        return Labelled(_pictures(pixels, manifest), truth, source.names[place], [])
+        return Labelled(_pictures(pixels, manifest), truth, target, [])
     frame = pd.DataFrame(dict(zip(known.names, columns, strict=True)))
-    return Labelled(frame, truth, source.names[place], [source.names[at] for at in others])
+    return Labelled(frame, truth, target, [source.names[at] for at in others])
 
 
-def _target_among(places: list[int], source: Source, path: Path) -> str:
-    names = [source.names[at] for at in places]
+def _truth_column(
+    source: Source, place: int, rows: NDArray[np.intp], manifest: Manifest
+) -> Numbers:
+    if not manifest.classes:
+        return np.asarray(only_numbers(Column(source, place, rows)))
+    labels = source.columns[place]
+    return _truth([labels.cells[code] for code in labels.codes[rows]], manifest)
+
+
+def _target_among(places: list[int], source: Source, manifest: Manifest) -> str:
+    names = [source.names[at] for at in places if source.names[at] not in manifest.ignored]
     usual = names if len(names) == 1 else [x for x in names if name_key(x) in _USUAL_TARGETS]
     if len(usual) != 1:
         raise NoskewError(
-            f"say with --target which column of {path} holds the answers; "
+            f"say with --target which column of --check holds the answers; "
             f"beside the fields it has {listing(names)}"
         )
     return usual[0]
@@ -101,9 +117,12 @@ def _labelled_rows(source: Source, place: int, manifest: Manifest) -> NDArray[np
 def _field(source: Source, place: int, rows: NDArray[np.intp], feature: Feature) -> pd.Series:
     """Numbers, or categories in the encoder's own spelling."""
     field = column_type(feature)
-    if field.takes_numbers:
-        return only_numbers(Column(source, place, rows))
     column = source.columns[place]
+    if field.takes_numbers:
+        flags = [truth_value(str(cell)) for cell in column.cells]
+        if None not in flags:  # as pd.get_dummies writes them
+            return pd.Series(np.array(flags, float)[column.codes[rows]])
+        return only_numbers(Column(source, place, rows))
     positions = field.read(column.cells)[0]
     known: dict[float, object] = dict(enumerate(feature.categories or []))
     levels = [

@@ -1,0 +1,1 @@
+"""Imports models of scikit-learn, XGBoost, LightGBM and CatBoost, each as one ONNX graph."""

@@ -1,0 +1,70 @@
+"""scikit-learn's trees, forests and gradient boosting. They round their inputs to float32."""
+
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+from skl2onnx.common.tree_ensemble import add_tree_to_attribute_pairs
+from sklearn.base import is_classifier
+from sklearn.dummy import DummyClassifier, DummyRegressor
+
+from noskew.training.importers.estimators import trees
+from noskew.training.importers.estimators.columns import Column, Outputs, unsupported
+from noskew.training.importers.estimators.conversion import Conversion
+
+
+def forest(conversion: Conversion, model: Any, columns: list[Column]) -> Outputs:
+    """Or one tree. Leaves are summed and then divided, so that an even vote is an exact tie."""
+    if model.n_outputs_ > 1:
+        raise unsupported(model, "it predicts several targets", "Fit one model for each")
+    graph = conversion.graph
+    members = getattr(model, "estimators_", [model])
+    is_binary = is_classifier(model) and len(model.classes_) == 2
+    nodes = trees.no_nodes()
+    for number, member in enumerate(members):
+        leaves = member.tree_.value[:, 0]
+        if is_classifier(model):
+            leaves = leaves / leaves.sum(axis=1, keepdims=True).clip(1e-300)
+        leaves = leaves[:, 1:] if is_binary else leaves
+        _add_tree(nodes, member.tree_, number, leaves, 0)
+    sums = _sums(conversion, nodes, columns, leaves.shape[1])
+    if is_binary:
+        sums = graph.join([graph.op("Sub", len(members), sums), sums])
+    return Outputs(graph.op("Div", sums, len(members)))
+
+
+def gradient_boosting(conversion: Conversion, model: Any, columns: list[Column]) -> Outputs:
+    if model.init_ != "zero" and type(model.init_) not in (DummyClassifier, DummyRegressor):
+        raise unsupported(model, "it starts from another estimator", "Fit it without `init`")
+    graph = conversion.graph
+    width = model.estimators_.shape[1]
+    nodes = trees.no_nodes()
+    for number, member in enumerate(model.estimators_.ravel()):
+        leaves = model.learning_rate * member.tree_.value[:, 0]
+        _add_tree(nodes, member.tree_, number, leaves, number % width)
+    start = model._raw_predict_init(np.zeros((1, len(columns)), np.float32))
+    scores = graph.op("Add", _sums(conversion, nodes, columns, width), start)
+    if not is_classifier(model):
+        return Outputs(scores)
+    if model.loss == "exponential":
+        return Outputs(trees.linked(graph, "binary", graph.op("Mul", scores, 2)).values, scores)
+    return trees.linked(graph, "binary" if width == 1 else "softmax", scores)
+
+
+def _add_tree(nodes: trees.Nodes, tree: Any, number: int, leaves: Any, first_target: int) -> None:
+    """skl2onnx reads lists much faster than a tree's own arrays, and ignores missing values."""
+    names = ("children_left", "children_right", "feature", "threshold")
+    lists = {name: getattr(tree, name).tolist() for name in names}
+    listed = SimpleNamespace(node_count=tree.node_count, value=leaves, **lists)
+    add_tree_to_attribute_pairs(nodes, False, listed, number, 1.0, first_target, False)
+    nodes["nodes_missing_value_tracks_true"][-tree.node_count :] = tree.missing_go_to_left.tolist()
+
+
+def _sums(conversion: Conversion, nodes: trees.Nodes, columns: list[Column], width: int) -> str:
+    if width > 1:  # most leaves of a classifier hold one class
+        counts = np.array(nodes["target_weights"]) != 0
+        for name in ("target_treeids", "target_nodeids", "target_ids", "target_weights"):
+            nodes[name] = np.array(nodes[name])[counts].tolist()
+    _, used = trees.used_columns(nodes, columns)
+    tensor = conversion.graph.rounded(conversion.tensor(used))
+    return trees.ensemble(conversion, nodes, tensor, width)

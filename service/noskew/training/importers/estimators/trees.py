@@ -1,0 +1,88 @@
+"""Makes one ONNX tree ensemble of the nodes that skl2onnx or onnxmltools has listed.
+
+Their own ensembles round thresholds and sums to float32, whatever the library does.
+"""
+
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+from onnx import AttributeProto, helper, numpy_helper
+
+from noskew.training.importers.estimators.arithmetic import note_thresholds
+from noskew.training.importers.estimators.columns import Column, Number, Outputs
+from noskew.training.importers.estimators.conversion import Conversion
+from noskew.training.importers.estimators.graph import ML, GraphBuilder
+
+Nodes = dict[str, list[Any]]  # the attributes of a TreeEnsembleRegressor
+
+_INTEGERS = (
+    "nodes_treeids", "nodes_nodeids", "nodes_truenodeids", "nodes_falsenodeids",
+    "nodes_missing_value_tracks_true", "nodes_featureids",
+    "target_treeids", "target_nodeids", "target_ids",
+)  # fmt: skip
+
+
+def no_nodes() -> Nodes:
+    return defaultdict(list)
+
+
+def as_regressor(nodes: Nodes) -> Nodes:
+    """A classifier's attributes have other names."""
+    return {name.replace("class_", "target_"): values for name, values in nodes.items()}
+
+
+def used_columns(nodes: Nodes, columns: list[Column]) -> tuple[list[int], list[Column]]:
+    """The places of the columns that the trees split on, and those. The nodes are renumbered."""
+    is_split = np.array([mode not in ("LEAF", b"LEAF") for mode in nodes["nodes_modes"]])
+    features = np.array(nodes["nodes_featureids"])
+    thresholds = np.array(nodes["nodes_values"], np.float64)
+    used = np.unique(features[is_split]) if is_split.any() else np.array([0])
+    for place in used:
+        note_thresholds(columns[place], thresholds[is_split & (features == place)])
+    nodes["nodes_featureids"] = np.where(is_split, used.searchsorted(features), 0).tolist()
+    return used.tolist(), [columns[place] for place in used]
+
+
+def ensemble(
+    conversion: Conversion, nodes: Nodes, tensor: str, width: int, dtype: type = np.float64
+) -> str:
+    """[rows, width] sums of leaves. `dtype` is that of `tensor`, the thresholds and the adding."""
+    graph = conversion.graph
+    sums = graph.new_name()
+    node = helper.make_node("TreeEnsembleRegressor", [tensor], [sums], domain=ML, n_targets=width)
+    for name in _INTEGERS:
+        values = np.array(nodes[name], np.int64).tolist()
+        node.attribute.add(name=name, type=AttributeProto.INTS, ints=values)
+    modes = [mode if isinstance(mode, bytes) else mode.encode() for mode in nodes["nodes_modes"]]
+    node.attribute.add(name="nodes_modes", type=AttributeProto.STRINGS, strings=modes)
+    for name in ("nodes_values", "target_weights"):
+        numbers = numpy_helper.from_array(np.array(nodes[name], dtype))
+        node.attribute.append(helper.make_attribute(f"{name}_as_tensor", numbers))
+    graph.add(node)
+    return graph.double(sums)
+
+
+def linked(graph: GraphBuilder, link: str, scores: str) -> Outputs:
+    """A booster's answers, from the sums of its leaves."""
+    if link == "binary":
+        return Outputs(graph.both_classes(graph.sigmoid(scores)), scores)
+    if link == "softmax":
+        return Outputs(graph.op("Softmax", scores, axis=1), scores)
+    if link == "one against all":
+        return Outputs(graph.sigmoid(scores), scores)
+    if link == "sigmoid":
+        return Outputs(graph.sigmoid(scores))
+    return Outputs(graph.op("Exp", scores) if link == "exp" else scores)
+
+
+def with_whole_codes(
+    graph: GraphBuilder, tensor: str, is_category: np.ndarray, columns: list[Column]
+) -> str:
+    """Boosters cut the fraction off a number that stands for a category."""
+    is_cut = is_category & np.array([isinstance(column, Number) for column in columns])
+    if not is_cut.any():
+        return tensor
+    limits = np.where(is_cut, 2.0**31, -1)
+    is_code = graph.op("Less", graph.op("Abs", tensor), limits)
+    return graph.op("Where", is_code, graph.double(graph.integer(tensor)), tensor)
