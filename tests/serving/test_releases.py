@@ -164,7 +164,7 @@ def test_requests_without_an_id_go_whole_and_a_damaged_canary_gives_them_back(ro
 
 
 def two_versions_of_homes(models, root, name):
-    """The second orders its towns in another way, and does not know Köln."""
+    """The second spells `town` and orders its levels in another way, and does not know Köln."""
     shutil.copytree(models / "homes" / "1", root / name / "1")
     live = registry.load(root, name, 1)
 
@@ -172,7 +172,7 @@ def two_versions_of_homes(models, root, name):
         if feature.name != "town":
             return feature
         towns = [town.replace("Köln", "Bonn") for town in reversed(feature.categories)]
-        return replace(feature, categories=towns, rare=[], example="Ås")
+        return replace(feature, name="Town", categories=towns, rare=[], example="Ås")
 
     features = list(map(renamed, live.manifest.features))
     publish_variant(root, live, features=features)

@@ -4,9 +4,9 @@ from pathlib import Path
 
 from noskew import registry
 from noskew.artifact import store
-from noskew.artifact.manifest import Manifest
 from noskew.cli.versions import folder_holding
 from noskew.errors import BadArtifact, NoskewError, NotFound, listing, shown
+from noskew.predictor.predictor import Predictor
 from noskew.progress import say
 from noskew.registry import CANARY, DEFAULT, OBSTACLES
 
@@ -24,11 +24,11 @@ def label(
     with store.locked(root / name):
         labels, canary_share = store.labels(root / name)
         if version is not None:
-            manifest = _good_manifest(root, name, version)
+            predictor = _load_good(root, name, version)
             if label == CANARY and not share:
                 say("the canary gets none of the traffic until it is given a --share")
             elif label in OBSTACLES:
-                _check_beside_live(root, name, label, version, manifest)
+                _check_beside_live(root, label, predictor)
             labels[label] = version
         elif label in labels:
             del labels[label]
@@ -53,21 +53,22 @@ def _check_arguments(label: str, version: int | None, remove: bool, share: float
         raise NoskewError("--share is a percentage, from 0 to 100")
 
 
-def _good_manifest(root: Path, name: str, version: int) -> Manifest:
+def _load_good(root: Path, name: str, version: int) -> Predictor:
     versions = store.versions(root / name)
     if version not in versions:
         raise NotFound(f"{name} has no version {version} (versions: {listing(versions)})")
     try:
-        return registry.load(root, name, version).manifest
+        return registry.load(root, name, version)
     except BadArtifact as error:
         raise NoskewError(f"version {version} of {name} cannot be served: {error}") from None
 
 
-def _check_beside_live(root: Path, name: str, role: str, version: int, manifest: Manifest) -> None:
+def _check_beside_live(root: Path, role: str, predictor: Predictor) -> None:
+    name, version = predictor.name, predictor.version
     live = registry.live_version(root, name)
     if live is None or live.version == version:
         say(f"the {role} runs only while another version is live; --stage keeps a new one back")
         return
-    obstacle = OBSTACLES[role](live.manifest, manifest)
+    obstacle = OBSTACLES[role](live, predictor)
     if obstacle:
         raise NoskewError(f"version {version} cannot be the {role} of {name}: {obstacle}")

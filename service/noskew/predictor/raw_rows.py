@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from noskew.artifact.manifest import Manifest
-from noskew.errors import listing
+from noskew.errors import listing, shown
+from noskew.predictor.predictor import Predictor
 from noskew.preprocessing.batch import Batch
+from noskew.preprocessing.columns.number import NumberType
 from noskew.preprocessing.columns.records import Records
 
 
@@ -44,34 +45,39 @@ def read_again(batch: Batch, first: Records, second: Records) -> Batch:
     """A batch that the `first` reader made, as the `second` would have read the same request."""
     if first.schema.image:
         return Batch(batch.values, warnings=batch.warnings)  # those of decoding its files
-    fields = raw_fields(first, batch)
-    again = second.columns([fields[name] for name in second.names])
+    columns = list(raw_fields(first, batch).values())
+    again = second.columns([columns[place] for place in second.locate(first.names)])
     again.lenient = batch.lenient
     return again
 
 
-def why_not_shadow(live: Manifest, other: Manifest) -> str | None:
+def why_not_shadow(live: Predictor, other: Predictor) -> str | None:
     """Why the other version cannot score the live version's requests, if it cannot."""
-    if other.task != live.task:
-        return f"it is a {other.task} model, and the live version is not"
-    if other.image != live.image:
+    if other.manifest.task != live.manifest.task:
+        return f"it is a {other.manifest.task} model, and the live version is not"
+    if other.manifest.image != live.manifest.image:
         return "it takes other pictures than the live version, or prepares them in another way"
-    sent = {feature.name for feature in live.features}
-    missing = [feature.name for feature in other.features if feature.name not in sent]
+    first, second = live.reader, other.reader
+    places, _ = second.match(first.names, extras=True)
+    missing = [name for name, place in zip(second.names, places, strict=True) if place is None]
     if missing:
         return f"it needs fields that the live version does not take: {listing(missing)}"
+    for field, place in zip(second.types, places, strict=True):
+        # Only the value of a number is kept, so `007` could not be told from `7`.
+        if first.types[place or 0].is_plain_number and not isinstance(field, NumberType):
+            return f"it does not read {shown(field.name)} as a number, as the live version does"
     return None
 
 
-def why_not_canary(live: Manifest, other: Manifest) -> str | None:
+def why_not_canary(live: Predictor, other: Predictor) -> str | None:
     """A canary's answers must also fit into the live version's replies."""
     reason = why_not_shadow(live, other)
     if reason:
         return reason
-    if other.classes != live.classes:
+    if other.manifest.classes != live.manifest.classes:
         return "its classes differ from the live version's, so one reply cannot hold both"
-    if live.interval and not other.interval:
+    if live.manifest.interval and not other.manifest.interval:
         return "it gives no intervals, and the live version does"
-    if other.target_unit != live.target_unit:
+    if other.manifest.target_unit != live.manifest.target_unit:
         return "it answers in another unit than the live version"
     return None

@@ -160,10 +160,10 @@ class Registry:
                 continue
             try:
                 predictor = self._cache.open(state.root, name, version, self._has_refreshed)
-                fault = obstacle(live.manifest, predictor.manifest)
             except BadArtifact as error:
                 rivals[role] = Rival(version, fault=str(error))
                 continue
+            fault = obstacle(live, predictor)
             rivals[role] = Rival(version, None if fault else predictor, fault)
             if fault and rivals[role] != self.models.get(name, state).rivals.get(role):
                 self._on_failure(name, version, f"it cannot be the {role}: {fault}")

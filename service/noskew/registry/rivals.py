@@ -3,14 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from noskew.artifact.manifest import Manifest
 from noskew.predictor.predictor import Predictor
 from noskew.predictor.raw_rows import why_not_canary, why_not_shadow
 
 CANARY, SHADOW = "canary", "shadow"
 
 # For each label, what tells why a version cannot run beside the live one.
-OBSTACLES: dict[str, Callable[[Manifest, Manifest], str | None]] = {
+OBSTACLES: dict[str, Callable[[Predictor, Predictor], str | None]] = {
     CANARY: why_not_canary,
     SHADOW: why_not_shadow,
 }

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from noskew.serving.deployment import Deployment
-from noskew.serving.scored import ScoredRows
+from noskew.serving.scored import ScoredRows, common_version
 
 CLIENT_LEFT = 499  # nginx's status for a request that got no reply
 
@@ -26,3 +26,12 @@ class RequestRecord(Struct, gc=False):
     status: int = CLIENT_LEFT
     is_trial: bool = False
     headers: Sequence[dict[bytes, bytes]] = ()  # of each request that takes rows
+
+    def versions(self, live: int) -> list[int]:
+        """Of each request: a canary's if that answered all of its rows, and otherwise `live`."""
+        of_rows = [x for each in self.scored for x in each.versions or [live] * each.count]
+        rows_each = len(of_rows) // len(self.request_ids)
+        if not rows_each:
+            return [live] * len(self.request_ids)
+        starts = range(0, len(of_rows), rows_each)
+        return [common_version(of_rows[start : start + rows_each]) or live for start in starts]

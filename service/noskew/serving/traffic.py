@@ -15,7 +15,7 @@ from noskew.serving.answered import AnsweredRows, Role
 from noskew.serving.deployment import Deployment
 from noskew.serving.model import ServedModel
 from noskew.serving.record import RequestRecord
-from noskew.serving.scored import ScoredRows, common_version
+from noskew.serving.scored import ScoredRows
 from noskew.serving.shadow import CopiedRows, Shadow
 from noskew.serving.stats import Stats
 
@@ -117,18 +117,14 @@ class Traffic:
 
 
 def _requests_by_version(record: RequestRecord) -> Sequence[tuple[str, int]]:
-    """A request counts for a canary if that answered all of its rows. A trial counts for none."""
+    """A trial counts for no version."""
     count, deployment = len(record.request_ids), record.deployment
     if deployment is None or record.is_trial:
         return [("", count)]
-    live = deployment.model.predictor.version
-    if not (deployment.canary and record.scored):
+    if deployment.canary is None:
         return [(deployment.model.version, count)]
-    versions = [x for each in record.scored for x in each.versions or [live] * each.count]
-    rows_each = len(versions) // count
-    starts = range(0, len(versions), rows_each)
-    of_each = [common_version(versions[start : start + rows_each]) or live for start in starts]
-    return list(Counter(map(str, of_each)).items())
+    versions = record.versions(deployment.model.predictor.version)
+    return list(Counter(map(str, versions)).items())
 
 
 def _disagreement(live: ServedModel, of_live: NDArray[Any], answers: Answers) -> float:
