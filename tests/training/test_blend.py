@@ -6,6 +6,7 @@ import pytest
 
 import noskew
 from noskew import recipes, registry
+from noskew.training.objective import Objective, choose_objective
 from noskew.training.table import teachers
 from noskew.training.table.folds import FoldTrainer
 from noskew.training.table.synthetic_rows import mixed_rows
@@ -47,7 +48,9 @@ def test_mixed_rows_are_new_and_keep_each_field_whole():
 def test_trees_teach_a_class_that_some_folds_lack(class_count):
     inputs = np.linspace(0, 1, 50, dtype=np.float32)[:, None]
     truth = np.r_[0, 1 + np.arange(49) * (class_count - 1) // 49]
-    trainer = FoldTrainer(inputs, 1, truth, class_count, np.arange(50) % 5, 40, 0, print)
+    trainer = FoldTrainer(
+        inputs, 1, truth, class_count, np.arange(50) % 5, 40, 0, print, Objective("log loss")
+    )
     trees = teachers.fit_trees(trainer, inputs, np.eye(class_count)[truth])
     assert len(trees) == 2
     for teacher in trees:
@@ -58,6 +61,6 @@ def test_trees_teach_a_class_that_some_folds_lack(class_count):
 @pytest.mark.parametrize(("lowest", "is_logarithmic"), [(0, True), (-1, False)])
 def test_a_skewed_target_is_learned_as_its_logarithm_unless_it_is_negative(lowest, is_logarithmic):
     truth = np.r_[lowest, np.random.default_rng(0).lognormal(size=200)]
-    scale = TargetScale.fit(truth)
+    scale = TargetScale.fit(truth, choose_objective(truth, "median"))
     assert (scale.offset is not None) == is_logarithmic
     np.testing.assert_allclose(scale.to_target(scale.to_network(truth)), truth, atol=1e-9)

@@ -42,6 +42,8 @@ class Interval(Record, frozen=True):
     knots: tuple[float, ...] = ()
     below: tuple[float, ...] = ()
     above: tuple[float, ...] = ()
+    # For a target above 0, the lower bound is prediction * exp(-reach / prediction), and never 0.
+    logarithmic: bool = False
 
 
 class Split(Record, frozen=True):

@@ -62,6 +62,6 @@ def card(predictor: Predictor) -> dict[str, Any]:
             }
         )
     )
-    for table in ("knots", "below", "above"):
-        document.get("interval", {}).pop(table, None)
+    for detail in ("knots", "below", "above", "logarithmic"):
+        document.get("interval", {}).pop(detail, None)
     return document

@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 from noskew.artifact.manifest import Interval
 from noskew.preprocessing.batch import Tensor, Values
 
+_TINY = np.float32(1e-30)
+
 
 @np.errstate(over="ignore", invalid="ignore")  # the caller refuses what is not finite
 def bounds(outputs: Tensor, spread: list[Tensor], interval: Interval) -> Tensor:
@@ -17,6 +19,9 @@ def bounds(outputs: Tensor, spread: list[Tensor], interval: Interval) -> Tensor:
         both = np.interp(outputs, knots, reaches).view(np.float64).astype(np.float32)
         if spread:
             both *= spread[0]
+        if interval.logarithmic:
+            down, size = both[:, :1], np.maximum(outputs, _TINY)
+            np.multiply(np.expm1(down / size), size, out=down)
         both += outputs
     else:
         reach = spread[0] * interval.radius if spread else interval.radius

@@ -30,31 +30,39 @@ def calibrate_interval(
         return None
     predictions = predictions.astype(np.float64)
     spreads = np.ones(len(truth)) if spreads is None else spreads
-    errors = (truth - predictions) / spreads
+    is_logarithmic = bool(0 < truth.min() < 3 * truth.std())
+    errors = _errors(predictions, truth, is_logarithmic) / spreads
     # Answers are float32, and an interval must not be lost in their rounding.
     rounding = 2 * np.spacing(np.abs(predictions).astype(np.float32)) / spreads
     least_reach = max(float(np.median(rounding)), 1e-30)
-    floor = 0.0 if truth.min() >= 0 else None
-    level = _level(len(truth))
-    if len(truth) < _FEWEST_FOR_SKEW:
-        return Interval(COVERAGE, max(_upper_quantile(np.abs(errors), level), least_reach), floor)
-
-    knots, below, above = _reaches(predictions, errors, truth == floor, level)
+    floor = 0.0 if truth.min() == 0 else None
+    knots, below, above = _reaches(predictions, errors, truth == floor, _level(len(truth)))
+    cheapest = np.quantile(predictions, 0.02)
+    if is_logarithmic and cheapest > 0:  # below it, the lower bound keeps its ratio
+        below *= np.minimum(knots / cheapest, 1)
     below, above = np.maximum(below, least_reach), np.maximum(above, least_reach)
-    # Interpolation between the bands may have lost some rows, which widening wins back.
-    needed = np.maximum(
-        -errors / np.interp(predictions, knots, below),
-        errors / np.interp(predictions, knots, above),
-    )
-    widening = max(1.0, _upper_quantile(needed, level))
     radius = float(np.median(np.interp(predictions, knots, above)))
-    return Interval(
+    interval = Interval(
         COVERAGE,
-        radius * widening,
+        radius,
         floor,
         knots=tuple(knots.tolist()),
         below=tuple((below / radius).tolist()),
         above=tuple((above / radius).tolist()),
+        logarithmic=is_logarithmic,
+    )
+    # Interpolation between the bands may have lost some rows, which widening wins back.
+    return widened(interval, predictions, truth, spreads)
+
+
+def widened(interval: Interval, predictions: Numbers, truth: Numbers, spreads: Numbers) -> Interval:
+    """As wide as it must be to hold its coverage on these rows too, and never narrower."""
+    errors = _errors(predictions, truth, interval.logarithmic) / spreads
+    below = np.interp(predictions, interval.knots, interval.below)
+    above = np.interp(predictions, interval.knots, interval.above)
+    radii = np.maximum(-errors / below, errors / above)
+    return replace(
+        interval, radius=max(interval.radius, _upper_quantile(radii, _level(len(truth))))
     )
 
 
@@ -71,6 +79,15 @@ def with_measured_coverage(interval: Interval, is_covered: Numbers) -> Interval:
     if share >= _CLEAR_MISS or is_chance:
         return interval
     return replace(interval, coverage=math.floor(100 * share) / 100)
+
+
+def _errors(predictions: Numbers, truth: Numbers, is_logarithmic: bool) -> Numbers:
+    """How far an interval must reach to hold each row. Below the prediction it is negative."""
+    errors: Numbers = truth - predictions.astype(np.float64)
+    if is_logarithmic:
+        is_below = (errors < 0) & (truth > 0)
+        errors[is_below] = predictions[is_below] * np.log(truth[is_below] / predictions[is_below])
+    return errors
 
 
 def _level(count: int) -> float:
@@ -98,9 +115,9 @@ def _reaches(
     centers = [np.median(predictions[rows]) for rows in bands]
     sides = np.array([_band_reaches(relative[rows], is_at_floor[rows], level) for rows in bands])
 
-    ends = np.quantile(predictions, [0, 0.01, 0.1, 0.5, 0.9, 0.99, 1])
+    ends = np.quantile(predictions, [0, 0.02, 0.1, 0.5, 0.9, 0.99, 1])
     beyond = ends[-1] + abs(ends[-1]) * np.array([1, 9])
-    knots = np.unique(np.concatenate([centers, ends, beyond]))
+    knots = np.unique(np.concatenate([[0], centers, ends, beyond]))
     sizes = np.maximum(knots, smallest) ** power
     below, above = (np.interp(knots, centers, side) * sizes for side in sides.T)
     return knots, below, above
@@ -121,6 +138,9 @@ def _error_growth(predictions: Numbers, errors: Numbers) -> tuple[float, float]:
 
 def _band_reaches(errors: Numbers, is_at_floor: Numbers, level: float) -> tuple[float, float]:
     """Each side may miss half of the rows that the level leaves, unless many targets are 0."""
+    if len(errors) < _FEWEST_FOR_SKEW:
+        reach = _upper_quantile(np.abs(errors), level)
+        return reach, reach
     tail = (1 - level) / 2
     if is_at_floor.mean() > tail:
         # A lower bound just above 0 would miss all of those, so it reaches well past the floor.

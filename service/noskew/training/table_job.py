@@ -18,6 +18,7 @@ from noskew.training.data.options import TrainOptions
 from noskew.training.job import Job, file_sha256
 
 _READING = ("encoding", "decimal", "columns")
+_COLUMNS = ("weight", "time", "group")
 _CHOICES = {
     "task": ("regression", "classification"),
     "predict": ("mean", "median"),
@@ -56,7 +57,7 @@ def train_from_python(data: Any, target: str, name: str, root: Path, given: dict
     for option, value in given.items():
         if option not in known:
             raise NoskewError(f"there is no option {shown(option)}; there are {listing(known)}")
-        if value not in _CHOICES.get(option, [value]):
+        if option in _CHOICES and value not in _CHOICES[option]:
             raise NoskewError(f"{option} must be one of {listing(_CHOICES[option])}")
         if isinstance(getattr(defaults, option, None), list):
             given[option] = [value] if isinstance(value, str) else list(map(str, value))
@@ -64,6 +65,9 @@ def train_from_python(data: Any, target: str, name: str, root: Path, given: dict
         given["columns"] = column_list(given["columns"])
     seed = given.pop("seed", 0)
     reading = ReadOptions(**{option: given.pop(option, None) for option in _READING})
+    if "test" in given:
+        given["test"] = _table(given["test"], reading)
+    given |= {option: str(given[option]) for option in _COLUMNS if option in given}
     options = TrainOptions(str(target), **given)
     # A notebook that has imported scikit-learn has loaded OpenMP with threads that spin, which
     # this package's setting comes too late to change. One thread is fast on a busy machine too.

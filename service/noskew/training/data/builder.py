@@ -1,9 +1,11 @@
 """Makes a data set of a user's table. It tells each decision, or else all of the problems."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from noskew.artifact.manifest import Manifest
 from noskew.errors import NoskewError, listing, shown
@@ -12,7 +14,7 @@ from noskew.progress import say
 from noskew.tables.dates import Order
 from noskew.tables.options import Expected, ReadOptions
 from noskew.tables.table import Table
-from noskew.training.data import fields, retraining, sources, split
+from noskew.training.data import entities, fields, retraining, roles, sources
 from noskew.training.data.columns import Column
 from noskew.training.data.dataset import Dataset
 from noskew.training.data.decisions import Decision, Kind, decide
@@ -27,6 +29,7 @@ from noskew.training.data.target import (
     read_target,
     with_target_unit,
 )
+from noskew.training.data.testing_file import with_test_rows
 
 _AS_ASKED = "as asked"
 
@@ -36,19 +39,31 @@ def read_dataset(
 ) -> Dataset:
     known = expected_of(live) if live else Expected()
     expected = Expected([options.target, *known.names], known.categories)
-    dataset = _Builder(sources.read(path, expected, reading), options, live).build()
-    return retraining.inherit(dataset, options, live)
+    builder = _Builder(sources.read(path, expected, reading), options, live)
+    dataset = retraining.inherit(builder.build(), options, live)
+    if options.test is None:
+        return dataset
+    test = Path(options.test) if isinstance(options.test, str) else options.test
+    source = sources.read(test, Expected([dataset.target, *builder.field_names]), reading)
+    try:
+        return replace(dataset, test_file=with_test_rows(dataset, builder.field_names, source))
+    except NoskewError as error:
+        raise NoskewError(f"--test: {error}") from None
 
 
 class _Builder:
     def __init__(self, source: Source, options: TrainOptions, live: Manifest | None) -> None:
         self._source = source
         self._names = source.names
-        self._options = options
         self._kept = None if options.force else live  # the version whose fields and task are kept
         self._dropped_before = live.dropped if live else []
         self._problems = Problems(source.misfits)
         self._notes: list[str] = []
+        self._options = roles.with_live_choices(options, live, self._names, self._note)
+        self._asks_statistic = options.predict is not None
+        self._roles: dict[str, int] = {}  # the columns of --weight, --time and --group
+        self._weights: NDArray[np.float64] | None = None
+        self.field_names: list[str] = []
 
     def _note(self, text: str) -> None:
         self._notes.append(text)
@@ -59,6 +74,7 @@ class _Builder:
             self._note(text)
         asked = self._asked()
         target_place = self._target_place(asked)
+        self._find_roles(asked, target_place)
         columns = self._columns(target_place, asked.pop(target_place, None) is not None)
         with self._problems.gathered():
             target_column = columns.pop(target_place)
@@ -84,7 +100,9 @@ class _Builder:
                 "no column is left to learn from; --numeric, --categorical or --text keeps one"
             )
         by_column = [(columns[place], decision) for place, decision in decisions.items()]
-        return self._dataset(found, target, by_column)
+        self.field_names = [field.name for field in found]
+        named = {option: columns[place] for option, place in self._roles.items()}
+        return self._dataset(found, target, by_column, named)
 
     def _asked(self) -> dict[int, Decision]:
         """The decisions that options make, by column."""
@@ -115,6 +133,24 @@ class _Builder:
             return place
         raise self._problems.error()
 
+    def _find_roles(self, asked: dict[int, Decision], target_place: int) -> None:
+        """Weights are no input. Nor is a group, unless an option or the live version says so."""
+        live_fields = [feature.name for feature in self._kept.features] if self._kept else []
+        for option in ("weight", "time", "group"):
+            name = getattr(self._options, option)
+            if name is None or (name == roles.NONE and option != "weight"):
+                continue
+            with self._problems.gathered():
+                place = required(name, self._names)
+                is_field = place in asked and asked[place].kind != "unused"
+                if place == target_place or (option == "weight" and is_field):
+                    raise NoskewError(f"{shown(name)} is named in two options that disagree")
+                self._roles[option] = place
+                if option == "weight":
+                    asked[place] = Decision("unused", "it holds the rows' weights")
+                elif option == "group" and place_of(name, live_fields) is None:
+                    asked.setdefault(place, Decision("unused", "the model is for new ones"))
+
     def _columns(self, target_place: int, drops_strays: bool) -> dict[int, Column]:
         """Every column, over the rows that have a target."""
         task = self._options.task or (self._kept.task if self._kept else None)
@@ -122,6 +158,12 @@ class _Builder:
         if self._kept and not any(isinstance(label, str) for label in self._kept.classes):
             task = None  # the live classes are numbers, so a word among them is no new class
         rows = labelled_rows(source, target_place, task, drops_strays, self._note)
+        if "weight" in self._roles:
+            with self._problems.gathered():
+                weights = roles.read_weights(source, self._roles["weight"], rows)
+                if not weights.all():
+                    self._note(f"{(weights == 0).sum():,} rows are left out: their weight is 0")
+                rows, self._weights = rows[weights > 0], weights[weights > 0]
         with self._problems.gathered():
             if len(rows) < FEWEST_ROWS:
                 needed = f"training needs at least {FEWEST_ROWS}"
@@ -185,39 +227,53 @@ class _Builder:
         return field
 
     def _dataset(
-        self, found: list[Field], target: Target, decisions: list[tuple[Column, Decision]]
+        self,
+        found: list[Field],
+        target: Target,
+        decisions: list[tuple[Column, Decision]],
+        named: dict[str, Column],
     ) -> Dataset:
         frame = pd.concat([column for field in found for column in field.columns], axis=1)
-        hashes = split.row_hashes(frame, target.values)
-        is_test = split.is_test_row(hashes)
-        if not is_test.any() or len(np.unique(hashes[~is_test])) < FEWEST_ROWS // 2:
-            count = len(np.unique(hashes))
-            raise NoskewError(
-                f"the file has only {count} different rows: too few to train and test on"
-            )
-        train, test = np.flatnonzero(~is_test), np.flatnonzero(is_test)
-        self._note(f"{len(train):,} rows train and {len(test):,} test, by a hash of each row")
+        options = self._options
+        if target.classes and self._asks_statistic:
+            raise NoskewError("--predict is for a regression, and this target has classes")
+        dates = [column.name for column, each in decisions if each.kind == "date"]
+        sides, split, how = roles.choose_split(frame, target.values, dates, named, options)
+        use = "calibrate" if options.test is not None else "test"
+        self._note(f"{len(sides.train):,} rows train and {len(sides.test):,} {use}, {how}")
+        predicts = options.predict or "mean"
+        if not target.classes:
+            self._note(roles.PREDICTS[predicts])
         truth = target.values
         if target.classes:
             truth = truth.map({label: at for at, label in enumerate(target.classes)})
         unused = [pair for pair in decisions if pair[1].kind == "unused"]
         dropped_now = [column.name for column, decision in unused if decision.reason == _AS_ASKED]
         dropped = dict.fromkeys([*self._dropped_before, *dropped_now])
+        may_be_ids = {x.name: x.columns[0] for x in found if not x.notation}
+        may_be_ids |= {x.name: x.categories() for x, _ in unused if x.name and x.filled}
+        for column in named.values():
+            may_be_ids.pop(column.name, None)
         return Dataset(
             frame=frame,
             target=str(target.values.name),
             truth=truth.to_numpy(),
-            train=train,
-            test=test,
+            train=sides.train,
+            test=sides.test,
             categorical=[column.name for column, each in decisions if each.kind == "category"],
             classes=target.classes,
             ignored=[column.name for column, _ in unused if column.name or column.filled],
             dropped=[name for name in dropped if name not in frame],
-            groups=hashes,
+            groups=sides.groups,
             notes=self._notes,
             missing_words={x.name: x.missing_words for x in found if x.missing_words},
-            dates=[column.name for column, each in decisions if each.kind == "date"],
+            dates=dates,
             texts=[column.name for column, each in decisions if each.kind == "text"],
             notations={field.name: field.notation for field in found if field.notation},
             target_unit=target.unit,
+            predicts=predicts,
+            weights=self._weights,
+            weight_column=named["weight"].name if "weight" in named else None,
+            split=split,
+            entities={} if options.group else entities.candidates(may_be_ids, target.values),
         )

@@ -29,7 +29,7 @@ class Dataset:
     classes: Sequence[Label] = ()
     ignored: Sequence[str] = ()
     dropped: Sequence[str] = ()  # those of the ignored that the user asked to leave out
-    groups: NDArray[np.uint64] | None = None  # equal rows have equal numbers, and share a fold
+    groups: NDArray[np.uint64] | None = None  # rows with equal numbers share a fold
     notes: Sequence[str] = ()
     missing_words: Mapping[str, list[str]] = field(default_factory=dict)  # by field of numbers
     dates: Sequence[str] = ()  # fields of seconds since 1970 on the wall clock
@@ -42,7 +42,10 @@ class Dataset:
     weights: NDArray[np.float64] | None = None  # of each row, above 0
     weight_column: str | None = None
     split: Split = field(default_factory=lambda: Split("random"))
-    entity_column: str | None = None  # its rows repeat, and new ones are predicted far worse
+    # Columns that may name an entity with several rows, the likeliest first. Not all are fields.
+    entities: Mapping[str, pd.Series] = field(default_factory=dict)
+    # With `--test`: all of these rows as training rows, and after them that file's as test rows.
+    test_file: "Dataset | None" = None
     positive: Label | None = None
     threshold: float | None = None  # as the user gave it
     live_features: Sequence[Feature] = ()  # a retrain answers all that these do

@@ -1,9 +1,11 @@
 """What the user said about the columns of a table."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Literal
 
 from noskew.schema import Task
+from noskew.tables.table import Table
 
 
 @dataclass(frozen=True)
@@ -19,7 +21,7 @@ class TrainOptions:
     weight: str | None = None
     time: str | None = None  # a column, or "none"
     group: str | None = None  # likewise
-    test: str | None = None  # a file
+    test: str | Path | Table | None = None  # a file, or a frame's rows
     positive: str | None = None
     threshold: float | None = None
     stage: bool = False

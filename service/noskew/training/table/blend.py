@@ -10,17 +10,15 @@ import keras
 import numpy as np
 from keras import layers
 from scipy.optimize import minimize
-from scipy.special import logsumexp
 
 from noskew.preprocessing.batch import Tensor
-from noskew.training import evaluation
 from noskew.training.evaluation import Numbers
-from noskew.training.keras_utils import KerasTensor, concatenate, dense
-from noskew.training.objective import Objective
+from noskew.training.keras_utils import KerasTensor, concatenate, dense, run_keras
 from noskew.training.table import teachers
 from noskew.training.table.bins import quantile_bins
 from noskew.training.table.field_encodings import InputRoles
 from noskew.training.table.folds import Activations, Fit, FoldTrainer
+from noskew.training.table.linear import fit_linear
 from noskew.training.table.student import Student
 from noskew.training.table.target_scale import TargetScale
 from noskew.training.table.teachers import Predict
@@ -37,54 +35,70 @@ def fit_blend(trainer: FoldTrainer, roles: InputRoles) -> Fit:
         scale = TargetScale(center=0, spread=1)
         targets = np.eye(class_count)[trainer.truth]
     else:
-        scale = TargetScale.fit(trainer.truth[: trainer.train_count])
+        scale = TargetScale.fit(trainer.truth[: trainer.train_count], trainer.objective)
         targets = scale.to_network(trainer.truth[:, None])
     max_bins = int(np.clip(min(len(inputs) / 16, 1200 / max(1, len(roles.binned))), 4, 48))
     bins = quantile_bins(inputs, roles.binned, max_bins) if roles.binned else None
 
-    linear = teachers.fit_linear(trainer)
-    networks, curve = teachers.fit_networks(trainer, inputs, targets, bins)
-    taught_by = [networks, *teachers.fit_trees(trainer, inputs, targets)]
+    linear = fit_linear(trainer)
+    trees = teachers.fit_trees(trainer, inputs, targets)
+    rivals = [scale.to_network(linear.out_of_fold), *(each.out_of_fold for each in trees)]
+    networks, curve = teachers.fit_networks(trainer, inputs, targets, bins, rivals)
+    taught_by = [networks, *trees]
     out_of_fold = [linear.out_of_fold, *(scale.to_target(each.out_of_fold) for each in taught_by)]
     weights = _sparse_weights(trainer, out_of_fold)
-
-    # Each list holds the version without the test rows, and then the one with them.
-    linear_outputs = [
-        dense(trainer.keras_input, linear.kernels[-1], linear.biases[-1]),
-        dense(trainer.keras_input, linear.kernels.mean(axis=0), linear.biases.mean(axis=0)),
-    ]
-    student_outputs = [None, None]
     student_weight = weights[1:].sum()
-    if student_weight:
-        student = Student(trainer, squashed, roles.fields, bins, scale)
-        shares = weights[1:] / student_weight
-        first = _blended([each.without_test_rows for each in taught_by], shares, scale)
-        second = _blended([each.with_all_rows for each in taught_by], shares, scale)
-        student_outputs = [
-            student.learn(first, inputs[: trainer.train_count], targets[: trainer.train_count]),
-            student.learn(second, inputs, targets),
-        ]
-    scored, published = (
-        _weighted_sum(outputs, [weights[0], student_weight], trainer)
-        for outputs in zip(linear_outputs, student_outputs, strict=True)
+    student = Student(trainer, squashed, roles.fields, bins, scale) if student_weight else None
+
+    def assemble(with_test_rows: bool) -> KerasTensor:
+        count = len(inputs) if with_test_rows else trainer.train_count
+        members = trainer.published_members if with_test_rows else slice(-1, None)
+        kernel, bias = linear.kernels[members].mean(axis=0), linear.biases[members].mean(axis=0)
+        outputs = [dense(trainer.keras_input, kernel, bias), None]
+        if student:
+            lessons = [
+                each.with_all_rows if with_test_rows else each.without_test_rows
+                for each in taught_by
+            ]
+            teacher = _blended(lessons, weights[1:] / student_weight, scale)
+            outputs[1] = student.learn(teacher, inputs[:count], targets[:count])
+        return _output_layer(outputs, np.array([weights[0], student_weight]), trainer, count)
+
+    def cross_validate(folds: Numbers, held_out_inputs: Tensor) -> Numbers:
+        other = trainer.with_folds(folds)
+        held_out = run_keras(keras.Model(trainer.keras_input, squashed.tensor), held_out_inputs)
+        total: Numbers = weights[0] * fit_linear(other, held_out_inputs).out_of_fold
+        for teacher, weight in zip(taught_by, weights[1:], strict=True):
+            if weight:
+                total += weight * scale.to_target(teacher.cross_validate(other, held_out))
+        return total
+
+    scored = assemble(with_test_rows=False)
+    published = assemble(with_test_rows=True)
+    blended = np.stack(out_of_fold, axis=-1) @ weights
+    return Fit(
+        published,
+        scored_output=scored,
+        out_of_fold=blended.clip(0) if trainer.objective.power else blended,
+        hidden_inputs=squashed,
+        curves=[curve],
+        notes=[_description(["linear", *(each.name for each in taught_by)], weights, trainer)],
+        objective=trainer.objective,
+        truth=trainer.truth,
+        cross_validate=cross_validate,
     )
-    names = ["linear", *(each.name for each in taught_by)]
+
+
+def _description(names: Sequence[str], weights: Numbers, trainer: FoldTrainer) -> str:
     parts = [
         f"{weight / weights.sum():.0%} {name}"
         for name, weight in zip(names, weights, strict=True)
         if weight
     ]
-    of_logarithm = "" if scale.offset is None else ", and learns the target's logarithm"
-    return Fit(
-        published,
-        scored_output=scored,
-        out_of_fold=np.stack(out_of_fold, axis=-1) @ weights,
-        hidden_inputs=squashed,
-        curves=[curve],
-        notes=[f"the network is taught by a blend of {', '.join(parts)}{of_logarithm}"],
-        objective=Objective("log loss" if class_count else "absolute error", scale.offset),
-        truth=trainer.truth,
-    )
+    objective = trainer.objective
+    of_logarithm = "" if objective.offset is None else " of the target's logarithm"
+    blend = f"the network is taught by a blend of {', '.join(parts)}"
+    return f"{blend}, and minimises the {objective.loss}{of_logarithm}"
 
 
 def _blended(predictors: Sequence[Predict], shares: Numbers, scale: TargetScale) -> Predict:
@@ -99,15 +113,26 @@ def _blended(predictors: Sequence[Predict], shares: Numbers, scale: TargetScale)
     return predict
 
 
-def _weighted_sum(
-    outputs: Sequence[KerasTensor], weights: Sequence[float], trainer: FoldTrainer
+def _output_layer(
+    outputs: Sequence[KerasTensor], weights: Numbers, trainer: FoldTrainer, row_count: int
 ) -> KerasTensor:
+    """The weighted sum. A mean is moved so that its total over the first rows is theirs."""
     used = np.flatnonzero(weights)
-    output_count = trainer.class_count or 1
-    kernel = np.kron(np.array(weights)[used, None], np.eye(output_count))
-    activation = "softmax" if trainer.class_count else None
     joined = concatenate([outputs[index] for index in used.tolist()])
-    return dense(joined, kernel, np.zeros(output_count), activation)
+    kernel, objective = weights[used, None], trainer.objective
+    if trainer.class_count:
+        count = trainer.class_count
+        return dense(joined, np.kron(kernel, np.eye(count)), np.zeros(count), "softmax")
+    if objective.loss == "absolute error":
+        return dense(joined, kernel, [0.0])
+
+    parts = run_keras(keras.Model(trainer.keras_input, joined), trainer.inputs[:row_count])
+    predictions, row_weights = (parts @ kernel)[:, 0], trainer.weights[:row_count]
+    actual = np.average(trainer.truth[:row_count], weights=row_weights)
+    if objective.power:
+        predicted = np.average(predictions.clip(0), weights=row_weights)
+        return dense(joined, kernel * actual / predicted, [0.0], "relu")
+    return dense(joined, kernel, [actual - np.average(predictions, weights=row_weights)])
 
 
 def _squashed_inputs(trainer: FoldTrainer) -> Activations:
@@ -143,8 +168,7 @@ def _sparse_weights(trainer: FoldTrainer, out_of_fold: list[Numbers]) -> Numbers
 
 def _blend_weights(trainer: FoldTrainer, out_of_fold: list[Numbers]) -> Numbers:
     """A regression's weights sum to 1. A classifier's scale logits, so they calibrate it too."""
-    outputs = np.stack(out_of_fold, axis=-1)[: trainer.train_count]
-    truth = trainer.truth[: trainer.train_count]
+    outputs = np.stack(out_of_fold, axis=-1)
     count = len(out_of_fold)
 
     def to_weights(parameters: Numbers) -> Numbers:
@@ -154,11 +178,8 @@ def _blend_weights(trainer: FoldTrainer, out_of_fold: list[Numbers]) -> Numbers:
         return normalised
 
     def loss(parameters: Numbers) -> float:
-        blended = outputs @ to_weights(parameters)
-        if trainer.class_count:
-            true_logits = blended[np.arange(len(truth)), truth]
-            return float((logsumexp(blended, axis=1) - true_logits).mean())
-        return float(np.log(evaluation.error(truth, blended) + 1e-30))
+        value = trainer.training_loss(outputs @ to_weights(parameters), trainer.truth)
+        return value if trainer.class_count else float(np.log(value + 1e-30))
 
     start = np.full(count, 1 / count)
     bounds = [(1e-6, 1.5)] * count

@@ -12,6 +12,7 @@ from noskew.preprocessing.columns.parts import part_name
 from noskew.preprocessing.columns.text_encoding import TextEncoder, TextEncoding
 from noskew.training.data.dataset import Dataset
 from noskew.training.evaluation import Numbers
+from noskew.training.objective import choose_objective
 from noskew.training.table import text_scores, vocabulary
 from noskew.training.table.target_scale import TargetScale
 
@@ -40,6 +41,15 @@ class EncodedFields:
 
     encodings: dict[str, Encoding]
     frame: pd.DataFrame
+
+    def owners(self, names: Sequence[str]) -> list[str]:
+        """The field that each of these columns was made from."""
+        field_of_column = {
+            column: field
+            for field, encoding in self.encodings.items()
+            for column in column_names(field, encoding)
+        }
+        return [field_of_column.get(name, name) for name in names]
 
     def input_roles(self, categorical: Sequence[str], field_names: Sequence[str]) -> InputRoles:
         """`field_names` has one for each of the scaler's outputs, whose first are the numbers."""
@@ -157,7 +167,9 @@ def _targets(dataset: Dataset) -> Numbers:
     if dataset.classes:
         one_hot: Numbers = np.eye(len(dataset.classes), dtype=np.float32)[truth]
         return one_hot[:, 1:] if len(dataset.classes) == 2 else one_hot
-    scaled = TargetScale.fit(truth[dataset.train]).to_network(truth)
+    # Scores are inputs and not answers, so the median's robust scale suits a mean too.
+    objective = choose_objective(truth[dataset.train], "median")
+    scaled = TargetScale.fit(truth[dataset.train], objective).to_network(truth)
     low, high = np.quantile(scaled[dataset.train], [0.002, 0.998])
     return scaled.clip(low, high)[:, None].astype(np.float32)
 

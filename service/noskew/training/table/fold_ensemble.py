@@ -23,6 +23,7 @@ class FoldEnsemble:
     networks: StackedNetworks
     weights: Weights
     history: LossHistory
+    best_round: int = 0
 
     @property
     def members(self) -> list[Member]:
@@ -45,10 +46,12 @@ def train(
     validation_rows: int,
     seed: int,
     advance: Advance,
+    last_round: int | None = None,
 ) -> FoldEnsemble:
     """Fit the members, and keep the moving average of their weights from the best round.
 
     A round is judged on the first `validation_rows`, each by the members that do not train on it.
+    If the `last_round` is given, that one is kept.
     """
     random = np.random.default_rng(seed)
     networks = StackedNetworks(
@@ -65,8 +68,14 @@ def train(
     best_weights = tf.nest.map_structure(tf.identity, loop.averaged)
     best_round = 0
     for number in loop.run(examples):
+        if last_round is not None:
+            if number == last_round:
+                return current
+            continue
         outputs = current.outputs(examples.inputs[:validation_rows])
         losses = loss(examples.targets[:validation_rows], outputs).numpy()
+        if examples.weights is not None:
+            losses = losses * examples.weights[:validation_rows]
         trained_on = examples.trains_on[:, :validation_rows]
         training_loss = float(losses[trained_on].mean())
         held_out_loss = float(losses[~trained_on].mean())
@@ -79,4 +88,4 @@ def train(
         if number - best_round >= _PATIENCE:
             advance(1 - (number + 1) / ROUNDS)
             break
-    return FoldEnsemble(networks, best_weights, history)
+    return FoldEnsemble(networks, best_weights, history, best_round)

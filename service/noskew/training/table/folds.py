@@ -1,5 +1,7 @@
 """The training rows in their cross-validation folds, which every part of a model is fitted on."""
 
+from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass
 
 import keras
@@ -49,8 +51,8 @@ class Fit:
     notes: list[str]
     objective: Objective
     truth: Numbers  # of the rows of `out_of_fold`, as it was learned: lone extremes are capped
-    # Like `out_of_fold`, from models that learned from no row of the same entity.
-    new_entity_outputs: Numbers | None = None
+    # From other folds, and the inputs to answer, to out-of-fold outputs of the same kind of model.
+    cross_validate: Callable[[Numbers, Tensor], Numbers] | None = None
 
 
 class FoldTrainer:
@@ -70,6 +72,9 @@ class FoldTrainer:
         train_count: int,
         seed: int,
         advance: Advance,
+        objective: Objective,
+        weights: Numbers | None = None,
+        tests_on_latest: bool = False,
     ) -> None:
         self.inputs = inputs
         self.numeric_count = numeric_count
@@ -77,15 +82,35 @@ class FoldTrainer:
         self.class_count = class_count
         self.train_count = train_count
         self.seed = seed
-        self.trains_on: NDArray[np.bool_] = folds != np.arange(FOLDS)[:, None]  # [folds, rows]
+        self.objective = objective
+        self.weights = np.ones(len(truth)) if weights is None else weights / weights.mean()
+        # The last member has not seen the test rows. If those are the latest, it is out of date.
+        self.published_members = slice(-1 if tests_on_latest else None)
         self.keras_input = keras.Input((inputs.shape[1],), name="scaled")
         self.batch_size = int(2 ** np.clip(np.round(np.log2(len(truth)) * 0.6), 6, 9))
         self._folds = folds
         self.advance = advance
 
+    @property
+    def trains_on(self) -> NDArray[np.bool_]:
+        """[folds, rows]"""
+        trains_on: NDArray[np.bool_] = self._folds != np.arange(FOLDS)[:, None]
+        return trains_on
+
+    def with_folds(self, folds: Numbers) -> "FoldTrainer":
+        other = copy(self)
+        other._folds = folds
+        return other
+
+    def training_loss(self, outputs: Numbers, truth: Numbers) -> float:
+        """The objective's mean over the training rows, since no choice may rest on a test row."""
+        rows = slice(self.train_count)
+        losses = self.objective.row_losses(truth[rows], outputs[rows])
+        return float(np.average(losses, weights=self.weights[rows]))
+
     def examples(self, inputs: Tensor, targets: Numbers) -> Examples:
         """For one member per fold."""
-        return Examples(inputs, targets.astype(np.float32), self.trains_on)
+        return Examples(inputs, targets.astype(np.float32), self.trains_on, self.weights)
 
     def train(
         self,
@@ -94,6 +119,7 @@ class FoldTrainer:
         loss: Loss,
         progress_share: float,
         bins: Bins | None = None,
+        last_round: int | None = None,
     ) -> FoldEnsemble:
         self.seed = (self.seed + 1) % 2**32
         return fold_ensemble.train(
@@ -104,6 +130,7 @@ class FoldTrainer:
             validation_rows=min(self.train_count, _VALIDATION_ROWS),
             seed=self.seed,
             advance=lambda done: self.advance(done * progress_share),
+            last_round=last_round,
         )
 
     def out_of_fold(self, ensemble: FoldEnsemble, inputs: Tensor) -> Numbers:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from noskew.artifact.manifest import Interval
-from noskew.training import evaluation
+from noskew.training.calibration import calibrate_interval
 from noskew.training.evaluation import Numbers
 from noskew.training.keras_utils import KerasTensor, concatenate, dense
 from noskew.training.table import assembly, losses
@@ -18,14 +18,13 @@ _LEAST_GAIN = 0.005  # in loss over a constant spread, for a network to be worth
 Spread = Callable[[KerasTensor], KerasTensor]  # from a prediction to the factor on its radius
 
 
-def fit_interval(trainer: FoldTrainer, fit: Fit) -> tuple[Interval, Spread | None]:
+def fit_interval(trainer: FoldTrainer, fit: Fit) -> tuple[Interval | None, Spread | None]:
     """The interval, and the network that scales its radius row by row, if that helps."""
     predictions = fit.out_of_fold[:, 0]
     residuals = np.abs(predictions - trainer.truth)
     spread, spreads = _fit_spread(trainer, fit, residuals)
-    radius = evaluation.conformal_radius((residuals / spreads)[: trainer.train_count])
-    needs_floor = trainer.truth.min() >= 0 and (predictions < radius * spreads).any()
-    return Interval(evaluation.COVERAGE, radius, 0.0 if needs_floor else None), spread
+    rows = slice(trainer.train_count)
+    return calibrate_interval(predictions[rows], trainer.truth[rows], spreads[rows]), spread
 
 
 def _fit_spread(

@@ -3,7 +3,6 @@
 import numpy as np
 
 from noskew.training.evaluation import LearningCurve
-from noskew.training.objective import Objective
 from noskew.training.table import assembly, losses
 from noskew.training.table.distillation import with_synthetic_rows
 from noskew.training.table.folds import Activations, Fit, FoldTrainer
@@ -40,6 +39,6 @@ def fit_single_network(trainer: FoldTrainer, network: SingleNetwork) -> Fit:
         hidden_inputs=Activations(trainer.keras_input, trainer.inputs),
         curves=[LearningCurve("Network", "step", ensemble.history)],
         notes=[],
-        objective=Objective("squared error"),
+        objective=trainer.objective,
         truth=trainer.truth,
     )

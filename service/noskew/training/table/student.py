@@ -54,7 +54,7 @@ class Student:
         )
         output_count = trainer.class_count or 1
         networks = StackedNetworks(1, input_count, output_count, bins, self._settings, self._random)
-        loss = losses.cross_entropy if trainer.class_count else losses.pseudo_huber(0.03)
+        loss = losses.for_objective(trainer.objective)
         self._loop = TrainingLoop(networks, self._settings, loss, self._random)
 
     def learn(self, teacher: Predict, real_rows: Tensor, real_targets: Numbers) -> KerasTensor:
@@ -68,11 +68,16 @@ class Student:
         copy_count = int(min(is_repeat.mean(), _MOST_COPIES) * len(rows))
         copies = self._random.integers(len(real_rows), size=copy_count)
         rows[:copy_count], targets[:copy_count] = real_rows[copies], real_targets[copies]
-        examples = Examples(rows, targets.astype(np.float32), np.ones((1, len(rows)), np.bool_))
+        weights = np.ones(len(rows))
+        weights[:copy_count] = self._trainer.weights[copies]
+        trains_on = np.ones((1, len(rows)), np.bool_)
+        examples = Examples(rows, targets.astype(np.float32), trains_on, weights)
         for _ in self._loop.run(examples):
             self._trainer.advance(_PROGRESS_SHARE / ROUNDS)
 
         scale = self._scale
+        if self._trainer.objective.power:  # the network gives the logarithm of target / spread
+            scale = TargetScale(center=np.log(scale.spread), spread=1, offset=0)
         output = assembly.averaged_output(
             self._inputs.tensor,
             self._loop.networks.unstack(self._loop.averaged),
@@ -82,6 +87,6 @@ class Student:
             shift=scale.center,
             output_activation=None if scale.offset is None else "exponential",
         )
-        if scale.offset is None:
+        if not scale.offset:
             return output
         return layers.ReLU()(layers.Rescaling(1, -scale.offset)(output))

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.stats import skew
 
 from noskew.training.evaluation import Numbers
+from noskew.training.objective import Objective
 
 
 @dataclass(frozen=True)
@@ -18,15 +18,16 @@ class TargetScale:
     offset: float | None = None
 
     @classmethod
-    def fit(cls, truth: Numbers) -> Self:
-        """A skewed target that is never negative, as prices and counts are, gets the logarithm."""
-        offset = None
-        if truth.min() >= 0 and np.ptp(truth) and skew(truth) > 1:
-            offset = 0.1 * float(np.median(truth[truth > 0]))
-            truth = np.log(truth + offset)
+    def fit(cls, truth: Numbers, objective: Objective) -> Self:
+        if objective.power:
+            return cls(0.0, float(truth.mean()))
+        if objective.loss == "squared error":
+            return cls(float(truth.mean()), float(truth.std()) or 1.0)
+        if objective.offset is not None:
+            truth = np.log(truth + objective.offset)
         center = float(np.median(truth))
         robust_std = 1.25 * float(np.abs(truth - center).mean())
-        return cls(center, robust_std or 1.0, offset)
+        return cls(center, robust_std or 1.0, objective.offset)
 
     def to_network(self, truth: Numbers) -> Numbers:
         if self.offset is not None:

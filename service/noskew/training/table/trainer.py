@@ -8,29 +8,31 @@ import numpy as np
 import tensorflow as tf
 
 from noskew.artifact import store
-from noskew.artifact.manifest import Interval, Manifest
-from noskew.errors import NoskewError
-from noskew.predictor.answers import Answers
+from noskew.artifact.manifest import Manifest
+from noskew.errors import NoskewError, shown
 from noskew.predictor.predictor import Predictor
-from noskew.progress import progress, say
+from noskew.progress import Advance, progress, say
 from noskew.training.data.dataset import Dataset
 from noskew.training.evaluation import Numbers
 from noskew.training.job import Job
 from noskew.training.keras_draft import keras_draft
-from noskew.training.keras_utils import run_keras
+from noskew.training.objective import Objective, choose_objective
 from noskew.training.relevance import unexplained_variance
+from noskew.training.table import new_entities, testing
 from noskew.training.table.assessment import assess_and_publish
 from noskew.training.table.blend import fit_blend
+from noskew.training.table.capping import cap_lone_targets
 from noskew.training.table.field_encodings import expand, fit_encodings
-from noskew.training.table.folds import FOLDS, Fit, FoldTrainer, assign_folds
+from noskew.training.table.folds import FOLDS, FoldTrainer, assign_folds
 from noskew.training.table.hyperparameters import SingleNetwork
-from noskew.training.table.intervals import Spread, fit_interval
+from noskew.training.table.intervals import fit_interval
 from noskew.training.table.manifest_fields import as_sent, gather_fields
 from noskew.training.table.scaler import fit_scaler
 from noskew.training.table.single_network import fit_single_network
 from noskew.training.table.trained import Trained
 
 _LEAKAGE_SHARE = 0.04  # a column that leaves less of the target unexplained is suspect
+_COARSEST_STEP = 0.01  # between two float32 answers, in standard deviations of the target
 
 
 def train_table(
@@ -44,76 +46,95 @@ def train_table(
     If the `live` version is given, a model that is much worse than it is not published.
     """
     store.check_name(job.name)
-    if network and dataset.classes:
-        raise NoskewError("a SingleNetwork fits only a regression: leave it out for a classifier")
+    _check_learnable(dataset, network)
     tf.config.experimental.enable_op_determinism()
-    random = np.random.default_rng(job.seed)
-    train = random.permutation(dataset.train)
-    truth, test_rows = dataset.truth[train], dataset.frame.iloc[dataset.test]
-    class_count = len(dataset.classes)
-    if len(np.unique(truth)) < 2:
-        raise NoskewError("the target is constant in the training rows: there is nothing to learn")
-    leakage_notes = _warn_of_leakage(dataset)
+    notes = _warn_of_leakage(dataset)
 
     started = monotonic()
     fields = fit_encodings(dataset, job.seed)
     expanded = replace(dataset, frame=fields.frame)
+    if dataset.split.kind != "random":  # the test rows have levels and ranges of their own
+        expanded = replace(expanded, train=np.arange(len(fields.frame)))
     scaler, features, inputs = fit_scaler(expanded, add_missing_indicators=network is None)
-    scaled = scaler.transform(fields.frame).astype(np.float32)
-    numeric_count = fields.frame.shape[1] - len(dataset.categorical)
+    scaled = scaler.transform(fields.frame)
+    field_names = [features[each.feature].name for each in inputs]
+    learned, folds = _folds(dataset, job.seed, learns_from_test=network is None)
     with progress(f"training {job.name}", 1) as advance:
-        learned, folds = _folds(dataset, train, random, learns_from_test=network is None)
-        targets = dataset.truth[learned]
-        trainer = FoldTrainer(
-            inputs=scaled[learned],
-            numeric_count=numeric_count,
-            truth=targets if class_count else _clip_outliers(targets),
-            class_count=class_count,
-            folds=folds,
-            train_count=len(train),
-            seed=job.seed,
-            advance=advance,
-        )
+        trainer, capped = _fold_trainer(expanded, scaled, learned, folds, job, network, advance)
         if network:
             fit = fit_single_network(trainer, network)
         else:
-            field_names = [features[each.feature].name for each in inputs]
             fit = fit_blend(trainer, fields.input_roles(dataset.categorical, field_names))
-        interval, spread = (None, None) if class_count else fit_interval(trainer, fit)
+        interval, spread = (None, None) if dataset.classes else fit_interval(trainer, fit)
+        entity = new_entities.score(dataset, learned, trainer, fit, fields.owners(field_names))
     seconds = monotonic() - started
-    for note in fit.notes:
-        say(note)
 
     features, inputs = gather_fields(dataset, fields.encodings, features, inputs)
     manifest = Manifest(
-        task="classification" if class_count else "regression",
+        task="classification" if dataset.classes else "regression",
         target=dataset.target,
         target_unit=dataset.target_unit,
-        features=features,
+        features=new_entities.with_known_entities(features, dataset, entity),
         inputs=inputs,
         classes=list(dataset.classes),
         ignored=list(dataset.ignored),
         dropped=list(dataset.dropped),
+        predicts=None if network or dataset.classes else dataset.predicts,
+        weight=dataset.weight_column,
         interval=interval,
-        rows={"train": len(train), "test": len(dataset.test)},
-        **job.provenance(*dataset.notes, *leakage_notes, *fit.notes),
+        metrics=entity.metrics if entity else {},
+        **job.provenance(*(dataset.test_file or dataset).notes, *notes),
     )
     model = keras.Model(trainer.keras_input, fit.output)
     served = keras.Model(trainer.keras_input, [fit.output, spread(fit.output)]) if spread else None
     draft = keras_draft(job, manifest, model, scaler, served_model=served)
-    sent = as_sent(dataset, dataset.test)
-    answers = draft.check_parity(sent, float(truth.std()), expand(test_rows, fields.encodings))
-    if not network:  # the published model has learned from these rows, so its answers flatter it
-        answers = _held_out_answers(answers, trainer, fit, interval, spread)
-    all_inputs = scaler.transform(fields.frame)
-    trained = Trained(dataset, all_inputs, learned, folds, fit, answers, seconds)
+    reference = expand(dataset.frame.iloc[dataset.test], fields.encodings)
+    target_std = float(dataset.truth[dataset.train].std())
+    answers = draft.check_parity(as_sent(dataset, dataset.test), target_std, reference)
+
+    tested = testing.Tested(dataset, scaled, answers, interval)
+    if not network:  # the published model has learned from the test rows, which flatters it
+        tested = testing.on_held_out(tested, trainer, fit, spread, field_names)
+    if dataset.test_file:
+        draft.update_manifest(interval=tested.interval)
+        joined = replace(tested, dataset=dataset.test_file, inputs=scaled)
+        tested = testing.on_file(joined, draft.predictor())
+    tested = testing.with_true_coverage(tested)
+    more_notes = [*capped, *fit.notes, *tested.notes, *([entity.note] if entity else [])]
+    for note in more_notes:
+        say(note)
+    draft.update_manifest(
+        interval=tested.interval,
+        split=tested.dataset.split,
+        rows={"train": len(tested.dataset.train), "test": len(tested.dataset.test)},
+        notes=[*manifest.notes, *more_notes],
+    )
+    trained = Trained(tested.dataset, tested.inputs, learned, folds, fit, tested.answers, seconds)
     return assess_and_publish(draft, trained, live)
 
 
-def _folds(
-    dataset: Dataset, train: Numbers, random: np.random.Generator, learns_from_test: bool
-) -> tuple[Numbers, Numbers]:
+def _check_learnable(dataset: Dataset, network: SingleNetwork | None) -> None:
+    if network and dataset.classes:
+        raise NoskewError("a SingleNetwork fits only a regression: leave it out for a classifier")
+    if network and dataset.weights is not None:
+        raise NoskewError("a SingleNetwork takes no row weights: leave it out to use them")
+    truth = dataset.truth[dataset.train]
+    if len(np.unique(truth)) < 2:
+        raise NoskewError("the target is constant in the training rows: there is nothing to learn")
+    typical = float(np.median(truth))
+    step = float(np.spacing(np.float32(abs(typical))))
+    if step > _COARSEST_STEP * truth.std():
+        raise NoskewError(
+            f"the target {shown(dataset.target)} varies too little for its size: answers are "
+            f"float32, which near {typical:.10g} has steps of {step:g}. Subtract a start from it, "
+            "so that it is a duration or a difference"
+        )
+
+
+def _folds(dataset: Dataset, seed: int, learns_from_test: bool) -> tuple[Numbers, Numbers]:
     """The rows to learn from, and the fold of each. Test rows come last, as the last fold."""
+    random = np.random.default_rng(seed)
+    train = random.permutation(dataset.train)
     groups = train if dataset.groups is None else dataset.groups[train]
     if not learns_from_test:
         return train, assign_folds(groups, FOLDS, random)
@@ -121,36 +142,36 @@ def _folds(
     return np.concatenate([train, dataset.test]), np.concatenate(folds)
 
 
-def _held_out_answers(
-    served: Answers,
-    trainer: FoldTrainer,
-    fit: Fit,
-    interval: Interval | None,
-    spread: Spread | None,
-) -> Answers:
-    """The `served` answers to the test rows, as the version that has not seen them gives them."""
-    test_inputs = trainer.inputs[trainer.train_count :]
-    outputs = run_keras(keras.Model(trainer.keras_input, fit.scored_output), test_inputs)
-    if not interval:
-        return replace(served, outputs=outputs)
-    reach = np.full_like(outputs, interval.radius)
-    if spread:
-        reach *= run_keras(keras.Model(trainer.keras_input, spread(fit.scored_output)), test_inputs)
-    lower = np.maximum(outputs - reach, -np.inf if interval.floor is None else interval.floor)
-    return replace(served, outputs=outputs, intervals=np.hstack([lower, outputs + reach]))
-
-
-def _clip_outliers(truth: Numbers) -> Numbers:
-    """One absurd target would otherwise set the scale of everything that is learned."""
-    median = np.median(truth)
-    distance = np.abs(truth - median)
-    limit = 20 * np.quantile(distance, 0.98, method="lower") or np.inf
-    count = (distance > limit).sum()
-    if count:
-        farthest = truth[distance.argmax()]
-        say(f"warning: {count} extreme targets, such as {farthest:.10g}, are capped for training")
-    clipped: Numbers = truth.clip(median - limit, median + limit)
-    return clipped
+def _fold_trainer(
+    expanded: Dataset,
+    scaled: Numbers,
+    learned: Numbers,
+    folds: Numbers,
+    job: Job,
+    network: SingleNetwork | None,
+    advance: Advance,
+) -> tuple[FoldTrainer, list[str]]:
+    """The trainer of the `learned` rows, and a note if some of their targets are capped."""
+    inputs, truth = scaled[learned].astype(np.float32), expanded.truth[learned]
+    objective = Objective("log loss")
+    notes: list[str] = []
+    if not expanded.classes:
+        truth, notes = cap_lone_targets(inputs, truth)
+        objective = choose_objective(truth, expanded.predicts)
+    trainer = FoldTrainer(
+        inputs=inputs,
+        numeric_count=expanded.frame.shape[1] - len(expanded.categorical),
+        truth=truth,
+        class_count=len(expanded.classes),
+        folds=folds,
+        train_count=int(np.isin(learned, expanded.test, invert=True).sum()),
+        seed=job.seed,
+        advance=advance,
+        objective=Objective("squared error") if network else objective,
+        weights=None if expanded.weights is None else expanded.weights[learned],
+        tests_on_latest=expanded.split.kind == "time",
+    )
+    return trainer, notes
 
 
 def _warn_of_leakage(dataset: Dataset) -> list[str]:

@@ -22,6 +22,7 @@ class Examples:
     inputs: Tensor
     targets: Tensor
     trains_on: NDArray[np.bool_]  # [members, rows]
+    weights: NDArray[np.float64] | None = None  # of each row, around 1
 
 
 class TrainingLoop:
@@ -55,6 +56,8 @@ class TrainingLoop:
         self._optimizer.iterations.assign(0)
         random = self._random
         trains_on = examples.trains_on.T.astype(np.float32)
+        if examples.weights is not None:
+            trains_on *= examples.weights[:, None]
         data = [tf.constant(array) for array in (examples.inputs, examples.targets, trains_on)]
         noise_shape = _NOISE_POOL, self.networks.noise_width
         noise_pool = tf.constant(random.standard_normal(noise_shape, np.float32))
