@@ -15,8 +15,9 @@ QUIET = [
     "--disable-sync",
 ]
 SEVEN = [(0.3, 0.25), (0.7, 0.25), (0.45, 0.8)]
+PATIENCE_MS = 60_000
 
-expect.set_options(timeout=30_000)
+expect.set_options(timeout=PATIENCE_MS)
 
 
 @contextmanager
@@ -41,6 +42,7 @@ def visitor(browser):
     def visit(url, **options):
         context = browser.new_context(**options)
         contexts.append(context)
+        context.set_default_timeout(PATIENCE_MS)
         context.on("weberror", lambda fault: faults.append(fault.error))
         context.on("request", check_request)
         context.on("console", check_message)

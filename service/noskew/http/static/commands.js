@@ -2,12 +2,12 @@
 import { command } from "./widgets.js";
 
 // Each is [title, line], for the shown version or, if that is live, for the newest other one.
-export function nextSteps(status, shownVersion) {
+export function nextSteps(status, card) {
   const { model, live, canary, shadow } = status;
   const others = status.versions.filter(
     ({ state, version }) => state !== "bad" && version !== live,
   );
-  const candidate = shownVersion === live ? others[0]?.version : shownVersion;
+  const candidate = card.version === live ? others[0]?.version : card.version;
   const label = `noskew label ${model}`;
   const found = [];
   if (candidate > live && shadow?.version !== candidate && canary?.version !== candidate) {
@@ -20,8 +20,8 @@ export function nextSteps(status, shownVersion) {
     const verb = candidate > live ? "Promote" : "Roll back to";
     found.push([`${verb} version ${candidate}`, `${label} default ${candidate}`]);
   } else {
-    const train = `noskew train FILE --target COLUMN --name ${model} --stage`;
-    found.push(["Stage another version", train]);
+    const publish = card.image ? "import MODEL" : "train FILE --target COLUMN";
+    found.push(["Stage another version", `noskew ${publish} --name ${model} --stage`]);
   }
   if (canary) found.push(["End the canary", `${label} canary --remove`]);
   if (shadow) found.push(["End the shadow", `${label} shadow --remove`]);

@@ -6,6 +6,9 @@ import { bar, barChart, chip, muted, notice } from "./widgets.js";
 
 const MOST_HISTOGRAMS = 24;
 const MOST_BINS = 14;
+const LEGEND =
+  "Each bin has its share of training rows in grey, and of recent rows in colour. " +
+  "The score beside each name is the population stability index.";
 
 const sum = (values) => values.reduce((total, value) => total + value, 0);
 
@@ -42,7 +45,7 @@ function histogram(title, drift) {
     ],
   }));
   const name = element("h4", {}, title, drift.drifted && chip("drifted", "drifted"));
-  const score = `score ${drift.score.toFixed(2)}, limit ${drift.threshold.toFixed(2)}`;
+  const score = `${drift.score.toFixed(2)}, limit ${drift.threshold.toFixed(2)}`;
   const head = element("div", { className: "head" }, name, element("small", {}, score));
   return element("div", { className: "histogram" }, head, barChart(`Drift of ${title}`, rows));
 }
@@ -70,7 +73,7 @@ function histograms(report) {
   return [
     title,
     report.message ? muted(`No verdict: ${report.message}.`) : verdict(report),
-    muted("Each bin has the share of training rows in grey, and of recent rows in colour."),
+    muted(LEGEND),
     element("div", { className: "histograms" }, ...charts),
     hiddenCount > 0 && muted(`The ${number(hiddenCount)} fields that drifted least are not shown.`),
   ];

@@ -8,6 +8,6 @@ import { versionTable } from "./versions.js";
 export async function showService(status, card) {
   redraw(byId("roles"), roles, status, Boolean(card.classes));
   redraw(byId("versions"), versionTable, status);
-  redraw(byId("commands"), commands, nextSteps(status, card.version));
+  redraw(byId("commands"), commands, nextSteps(status, card));
   await showDrift(status, card);
 }
