@@ -74,7 +74,7 @@ def test_a_long_tail_is_not_capped():
 
 def test_a_target_that_float32_cannot_tell_apart_is_refused(tmp_path):
     frame = pd.DataFrame({"x": INPUTS[:100, 0], "y": 1.7e9 + 600 * INPUTS[:100, 0]})
-    with pytest.raises(NoskewError, match="steps of 128. Subtract a start"):
+    with pytest.raises(NoskewError, match=r"steps of 128\. Subtract a start"):
         noskew.train(frame, target="y", name="m", models=tmp_path)
 
 

@@ -1,6 +1,5 @@
-"""Metrics and conformal intervals. A classifier's truth is the position of its class."""
+"""Metrics. A classifier's truth is the position of its class."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -15,8 +14,6 @@ from noskew.predictor.answers import Answers
 from noskew.predictor.scores import Measure
 from noskew.training.data.classes import rarer_class
 
-COVERAGE = 0.9
-FEWEST_FOR_INTERVAL = 9  # fewer residuals cannot promise that coverage
 _CALIBRATION_BINS = 15
 RECALL = "recall_"  # and then the class
 _TITLES = {"mae": "MAE", "mse": "MSE", "rmse": "RMSE", "r2": "R²", "auc": "AUC"}
@@ -141,15 +138,3 @@ def _calibration_error(truth: Numbers, probabilities: Numbers, weights: Numbers 
 def covered(truth: Numbers, intervals: Numbers) -> NDArray[np.bool_]:
     inside: NDArray[np.bool_] = (intervals[:, 0] <= truth) & (truth <= intervals[:, 1])
     return inside
-
-
-def conformal_radius(residuals: Numbers) -> float:
-    """The absolute residual that a share COVERAGE of new rows stay under.
-
-    The plain conformal rank gives that share on average, so half of all models would fall short of
-    it. One standard error is added.
-    """
-    count = len(residuals)
-    level = COVERAGE + math.sqrt(COVERAGE * (1 - COVERAGE) / count)
-    rank = min(math.ceil((count + 1) * level), count)
-    return float(np.sort(residuals)[rank - 1])
