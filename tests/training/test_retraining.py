@@ -89,6 +89,14 @@ def test_a_damaged_retrain_needs_force(train, tmp_path, case):
     assert train(after, force=True).version == 2
 
 
+def test_many_equal_rows_are_one_piece_of_luck():
+    errors = np.random.default_rng(0).normal(size=(1000, 1))
+    unlucky = errors + 2 * (np.arange(1000) < 300)[:, None]
+    scored = held_out.Scored("RMSE", np.zeros(1000), None, 0)
+    assert scored.is_worse(unlucky, errors, 0.1)
+    assert not scored.is_worse(unlucky, errors, 0.1, clusters=np.arange(1000).clip(299))
+
+
 def test_a_damaged_retrain_may_be_staged_with_a_warning(train, tmp_path):
     train(prices())
     staged = train(shuffled(prices(), "age"), stage=True)

@@ -45,7 +45,7 @@ def compare_with_baselines(
     table = {f"test {evaluation.title(name)}": row for name, row in tested.items()}
 
     # Folds of a time series are blocks of it, whose scores say nothing of the future.
-    is_worthwhile = len(dataset.train) <= _CROSS_VALIDATED_ROWS and dataset.split.kind != "time"
+    is_worthwhile = len(dataset.train) <= _CROSS_VALIDATED_ROWS and not dataset.split.time
     fold_count = len(np.unique(trained.folds))
     if is_worthwhile and fitter.seconds_left > 1.5 * fold_count * seconds_per_fit:
         outputs = {"network": trained.out_of_fold()}

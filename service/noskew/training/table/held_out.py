@@ -96,10 +96,22 @@ class Scored:
     def score(self, outputs: Numbers) -> float:
         return scores.score(self.measure, self.losses(outputs), self.weights)
 
-    def is_worse(self, outputs: Numbers, others: Numbers, margin: float) -> bool:
-        """Whether `outputs` score worse by over this share of the `others`, beyond chance."""
-        losses = self.losses(outputs), self.losses(others)
-        difference = scores.paired_difference(self.measure, *losses, self.weights)
+    def is_worse(
+        self, outputs: Numbers, others: Numbers, margin: float, clusters: Numbers | None = None
+    ) -> bool:
+        """Whether `outputs` score worse by over this share of the `others`, beyond chance.
+
+        The rows of one cluster share their luck, and count as one heavier row.
+        """
+        clusters = np.arange(len(outputs)) if clusters is None else clusters
+        cluster_of_row = np.unique(clusters, return_inverse=True)[1]
+        row_weights = np.ones(len(outputs)) if self.weights is None else self.weights
+        weights = np.bincount(cluster_of_row, row_weights)
+        first, second = (
+            np.bincount(cluster_of_row, row_weights * self.losses(each)) / weights
+            for each in (outputs, others)
+        )
+        difference = scores.paired_difference(self.measure, first, second, weights)
         return difference.low > margin * self.score(others)
 
     def relative_loss(self, outputs: Numbers) -> tuple[float, float]:

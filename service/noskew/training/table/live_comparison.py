@@ -27,22 +27,32 @@ _MOST_ROWS = 50_000
 _MARGIN = 0.1
 _MARGIN_ON_LEARNED_ROWS = 0.2  # how closely a model fits the rows it knows varies more
 _SLIGHT_MARGIN = 0.05
-_NEGLIGIBLE = 0.01  # of a constant's score
+_NEGLIGIBLE = 0.01
 _FAR_WORSE = 5
+_AS_POOR = 1.5
 _FAR_OFF_TOTAL = 3
 _SAME_FILE = 0.9  # a file with this share of the live version's rows may be its file, or that grown
-_CHANGED = "if units or labels have changed, its clients must change too"
+_CHANGED = "a column may be damaged, or units or labels have changed, which its clients must follow"
 
 
 @dataclass(frozen=True)
 class _Rows:
-    """The rows that the live version can answer, and the outputs of both versions."""
+    """Rows that the live version can answer, and the outputs of both versions."""
 
     positions: Numbers  # in the data set
     fingerprints: Numbers
     scored: Scored
     live: Numbers
     new: Numbers
+
+    def only(self, kept: Numbers) -> "_Rows":
+        return _Rows(
+            self.positions[kept],
+            self.fingerprints[kept],
+            self.scored.only(kept),
+            self.live[kept],
+            self.new[kept],
+        )
 
 
 def objection(live: Predictor, new: Predictor, dataset: Dataset, outputs: Numbers) -> str | None:
@@ -51,28 +61,37 @@ def objection(live: Predictor, new: Predictor, dataset: Dataset, outputs: Number
     if rows is None:
         say(f"warning: live version {live.version} can answer too few rows to be compared with")
         return None
-    record = live.manifest.held_out
-    if live.manifest.split and live.manifest.split.kind != dataset.split.kind:
-        record = None  # later rows or new entities are harder, so the answers are not alike
+    record, measure = live.manifest.held_out, measure_of(new.manifest)
+    # Later rows and new entities are harder than random ones, so such answers are not alike.
+    is_split_alike = not live.manifest.split or live.manifest.split.kind == dataset.split.kind
+    if record and is_split_alike:
+        return _by_record(rows, live, record, measure)
 
-    everywhere = np.ones(len(rows.positions), np.bool_)
-    fair, compared, usual, margin = rows.new, everywhere, everywhere, _MARGIN
-    if record:
-        recall = held_out.look_up(record, rows.fingerprints)
-        rows.live[recall.is_known] = recall.outputs
-        compared = recall.is_sampled
-        usual = recall.is_known if recall.found_share >= _SAME_FILE else everywhere
-        # The record has one answer for rows with equal fields, so the new version gets one too.
-        _, firsts, alike = np.unique(rows.fingerprints, return_index=True, return_inverse=True)
-        fair = rows.new[firsts[alike]]
-    elif len(outputs) >= _SAME_FILE * sum(live.manifest.rows.values()):
+    compared, margin = rows, _MARGIN
+    if len(outputs) >= _SAME_FILE * sum(live.manifest.rows.values()):
         # The live version may know any of these rows. So does the new one, as it is published.
         served = parity.serve(new, as_sent(dataset, rows.positions)).outputs
-        fair, margin = _of_live_classes(served, live.manifest), _MARGIN_ON_LEARNED_ROWS
+        compared = replace(rows, new=_of_live_classes(served, live.manifest))
+        margin = _MARGIN_ON_LEARNED_ROWS
+    return _worse_model(compared, live, measure, margin) or _other_file(rows, live, None)
 
-    same_rows = replace(rows.scored, measure=measure_of(new.manifest)).only(compared)
-    worse = _worse_model(same_rows, fair[compared], rows.live[compared], margin, live.version)
-    return worse or _other_file(rows, live, record) or _poorer_file(rows, usual, live, record)
+
+def _by_record(rows: _Rows, live: Predictor, record: HeldOut, measure: Measure) -> str | None:
+    """Where the live version knows a row, the answer in its record counts."""
+    recall = held_out.look_up(record, rows.fingerprints)
+    unflattered = rows.live.copy()
+    unflattered[recall.is_known] = recall.outputs
+    rows = replace(rows, live=unflattered)
+    # The record has one answer for rows with equal fields, so the new version gets one too.
+    _, firsts, alike = np.unique(rows.fingerprints, return_index=True, return_inverse=True)
+    compared = replace(rows, new=rows.new[firsts[alike]]).only(recall.is_sampled)
+    # A grown file may have added harder rows, so it is judged on the old ones.
+    usual = rows.only(recall.is_known) if recall.found_share >= _SAME_FILE else rows
+    return (
+        _worse_model(compared, live, measure, _MARGIN)
+        or _other_file(rows, live, record)
+        or _poorer_file(usual, live, record)
+    )
 
 
 def measure_of(manifest: Manifest) -> Measure:
@@ -114,79 +133,77 @@ def _of_live_classes(outputs: Numbers, live: Manifest) -> Numbers:
     return shares
 
 
-def _worse_model(
-    scored: Scored, new: Numbers, live: Numbers, margin: float, version: int
-) -> str | None:
-    if len(new) < 2:
+def _worse_model(rows: _Rows, live: Predictor, measure: Measure, margin: float) -> str | None:
+    if len(rows.new) < 2:
         return None
-    new_score, live_score = scored.score(new), scored.score(live)
+    scored = replace(rows.scored, measure=measure)
+    new_score, live_score = scored.score(rows.new), scored.score(rows.live)
     new_text, live_text = number_text(new_score), number_text(live_score)
-    on_rows = f"on the same {len(new):,} rows"
-    say(f"{scored.measure} {on_rows}: this version {new_text}, live version {live_text}")
+    on_rows = f"on the same {len(rows.new):,} rows"
+    say(f"{measure} {on_rows}: this version {new_text}, live version {live_text}")
     matters = new_score - live_score > _NEGLIGIBLE * scored.score(scored.constant())
-    if not matters or not scored.is_worse(new, live, margin):
+    if not matters or not scored.is_worse(rows.new, rows.live, margin, rows.fingerprints):
         return None
     return (
-        f"its {scored.measure} of {new_text} is clearly worse than the {live_text} "
-        f"of live version {version} {on_rows}"
+        f"its {measure} of {new_text} is clearly worse than the {live_text} "
+        f"of live version {live.version} {on_rows}"
     )
 
 
 def _other_file(rows: _Rows, live: Predictor, record: HeldOut | None) -> str | None:
     """The live version misses these rows so far that they mean something else than its own did."""
-    scored = rows.scored
-    live_score, new_score = scored.score(rows.live), scored.score(rows.new)
-    constant = scored.constant()
-    constant_score = scored.score(constant)
-    misses = f"live version {live.version} has a {scored.measure} of {number_text(live_score)}"
-    misses = misses.replace("a RMSE", "an RMSE").replace("a MAE", "an MAE")
-    # A version that learned from a few rows may always have been poor.
-    was_as_poor = record is not None and record.score / 1.5 < live_score < 1.5 * record.score
+    scored, constant = rows.scored, rows.scored.constant()
+    live_score, new_score, constant_score = map(scored.score, (rows.live, rows.new, constant))
     matters = live_score - new_score > _NEGLIGIBLE * constant_score
     if matters and scored.is_worse(rows.live, rows.new, _SLIGHT_MARGIN):
+        misses = (
+            f"on this file, the {scored.measure} of live version {live.version} "
+            f"is {number_text(live_score)}"
+        )
+        # A version that learned from a few rows may always have been poor.
+        was_as_poor = record and record.score / _AS_POOR < live_score < record.score * _AS_POOR
         if live_score > _FAR_WORSE * new_score and not was_as_poor:
-            return f"{misses} on this file, and this version {number_text(new_score)}: {_CHANGED}"
+            return f"{misses}, and this version's {number_text(new_score)}: {_CHANGED}"
         was_useful = record is None or record.relative_loss < 1
         if was_useful and scored.is_worse(rows.live, constant, _SLIGHT_MARGIN):
-            worse = f"worse than a constant's {number_text(constant_score)}"
-            return f"{misses} on this file, {worse}: a column may be damaged, and {_CHANGED}"
-
-    # A target that is mostly zero can be five times as large with hardly a change in the scores.
-    if live.manifest.predicts == "mean" and scored.truth.min() >= 0:
-        predicted = float(np.average(rows.live[:, 0], weights=scored.weights))
-        actual = float(np.average(scored.truth, weights=scored.weights))
-        gap = scores.standard_error(scored.truth - rows.live[:, 0], scored.weights)
-        is_far = not actual / _FAR_OFF_TOTAL < predicted < actual * _FAR_OFF_TOTAL
-        if is_far and Difference(abs(actual - predicted), gap).low > 0:
-            return (
-                f"live version {live.version} predicts a mean of {number_text(predicted)} for this "
-                f"file, whose mean is {number_text(actual)}: {_CHANGED}"
-            )
-    return None
+            return f"{misses}, worse than a constant's {number_text(constant_score)}: {_CHANGED}"
+    return _other_total(rows, live)
 
 
-def _poorer_file(
-    rows: _Rows, usual: Numbers, live: Predictor, record: HeldOut | None
-) -> str | None:
-    """The live version fails on these rows, and learning from them does not win its score back.
-
-    After honest drift, it does. Only the `usual` rows count: a grown file may add harder ones.
-    """
-    scored, new = rows.scored.only(usual), rows.new[usual]
-    if record is None or not scored.is_worse(rows.live[usual], new, _SLIGHT_MARGIN):
+def _other_total(rows: _Rows, live: Predictor) -> str | None:
+    """A target that is mostly zero can grow fivefold with hardly a change in the scores."""
+    truth, weights = rows.scored.truth, rows.scored.weights
+    if live.manifest.predicts != "mean" or truth.min() < 0:
         return None
-    share, standard_error = scored.relative_loss(new)
-    rise = Difference(
-        share - record.relative_loss, math.hypot(standard_error, record.standard_error)
-    )
-    is_poorer = rise.low > 0 and rise.value > max(
-        _SLIGHT_MARGIN * record.relative_loss, _NEGLIGIBLE
-    )
-    if not is_poorer or scored.score(new) <= record.score:
+    predicted = float(np.average(rows.live[:, 0], weights=weights))
+    actual = float(np.average(truth, weights=weights))
+    standard_error = scores.standard_error(truth - rows.live[:, 0], weights)
+    is_near = actual / _FAR_OFF_TOTAL < predicted < actual * _FAR_OFF_TOTAL
+    if is_near or Difference(abs(actual - predicted), standard_error).low <= 0:
         return None
     return (
-        f"this file tells less of the target than that of live version {live.version} did: "
-        f"the held-out {scored.measure} was {number_text(record.score)} and is now "
-        f"{number_text(scored.score(new))}, and the live version has "
-        f"{number_text(scored.score(rows.live[usual]))} on it; a column may be damaged"
+        f"live version {live.version} predicts a mean of {number_text(predicted)} for this file, "
+        f"whose mean is {number_text(actual)}: {_CHANGED}"
+    )
+
+
+def _poorer_file(rows: _Rows, live: Predictor, record: HeldOut) -> str | None:
+    """The live version fails on these rows, and learning from them does not win its score back.
+
+    After honest drift, it does.
+    """
+    scored = rows.scored
+    live_score, new_score = scored.score(rows.live), scored.score(rows.new)
+    if new_score <= record.score or not scored.is_worse(rows.live, rows.new, _NEGLIGIBLE):
+        return None
+    share, standard_error = scored.relative_loss(rows.new)
+    both_errors = math.hypot(standard_error, record.standard_error)
+    rise = Difference(share - record.relative_loss, both_errors)
+    if rise.low <= 0 or rise.value <= max(_SLIGHT_MARGIN * record.relative_loss, _NEGLIGIBLE):
+        return None
+    return (
+        f"this file tells less of the target than that of live version {live.version} did: the "
+        f"held-out {scored.measure} was {number_text(record.score)} and is now "
+        f"{number_text(new_score)}, and the live version has {number_text(live_score)} on it; "
+        "a column may be damaged"
     )
