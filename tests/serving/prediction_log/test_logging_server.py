@@ -32,14 +32,14 @@ def test_a_clean_stop_leaves_every_answered_row_of_every_worker(tmp_path, seven)
         for number in range(8):
             headers = {"x-request-id": f"call-{number}", "connection": "close"}
             replies[str(number)] = server.answer("car", CAR | {"_id": number}, headers=headers)
-        server.answer("car", [CAR] * 3000)
+        server.answer("car", [CAR] * 20_000)
         server.process.terminate()
         assert server.process.wait(10) == 0
 
     rows = log_rows(log)
     assert Counter((row["model"], row["version"], row["role"]) for row in rows) == {
-        ("car", 1, "live"): 3008,
-        ("car", 2, "shadow"): 3008,
+        ("car", 1, "live"): 20_008,
+        ("car", 2, "shadow"): 20_008,
         ("digits", 1, "live"): 1,
     }
     assert len(list(log.glob("car/*-v1-*"))) == 2

@@ -24,6 +24,7 @@ from noskew.serving.service import Service
 
 BACKLOG = 2048
 EXIT_GRACE = 1.0  # seconds that a process gets to exit by itself, after the shutdown timeout
+_SHADOW_GRACE = 3.0  # seconds that shadows get at a stop, to score their last rows for the log
 _CHECK_INTERVAL = 0.25  # seconds between heartbeats, and between checks of connections' deadlines
 
 
@@ -92,6 +93,8 @@ class Worker(uvicorn.Server):
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         await super().shutdown(sockets)
         if self._prediction_log:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._service.finish_shadows(), _SHADOW_GRACE)
             self._prediction_log.close()
         if self._tracing:
             self._tracing.close()
