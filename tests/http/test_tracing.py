@@ -49,7 +49,9 @@ def test_predictions_of_every_worker_join_their_callers_traces(monkeypatch):
                 headers = traced(number) | {"x-request-id": f"call-{number}"}
                 httpx.post(server.url + path, json=[CAR] * 2, headers=headers, trust_env=False)
             server.post(path, json=CAR | {"km": "a secret"}, headers=traced(9))
-            server.post(path, json=CAR, headers=traced(10, is_sampled=False))
+            server.post("/models/secret/predict", json=CAR, headers=traced(10))
+            server.post(path, json=CAR, headers=traced(11, is_sampled=False))
+            version = server.get("/models/car-price").json()["version"]
             assert server.metric("noskew_fast_lane_requests_total") >= 6
             server.process.terminate()
             assert server.process.wait(10) == 0
@@ -58,16 +60,16 @@ def test_predictions_of_every_worker_join_their_callers_traces(monkeypatch):
     spans = [span for each in sent for scope in each.scope_spans for span in scope.spans]
     spans.sort(key=lambda span: span.trace_id)
     assert len(sent) >= 2
-    assert [int.from_bytes(span.trace_id) for span in spans] == list(range(1, 10))
+    assert [int.from_bytes(span.trace_id) for span in spans] == list(range(1, 11))
     assert {span.parent_span_id.hex() for span in spans} == {PARENT}
-    assert len({span.span_id for span in spans}) == 9
+    assert len({span.span_id for span in spans}) == 10
     assert all(0 < span.end_time_unix_nano - span.start_time_unix_nano < 10**10 for span in spans)
     assert {x.key: x.value.string_value or x.value.int_value for x in spans[7].attributes} == {
         "http.request.method": "POST",
         "http.route": "/models/{name}/predict",
         "http.response.status_code": 200,
         "noskew.model": "car-price",
-        "noskew.version": 1,
+        "noskew.version": version,
         "noskew.rows": 2,
         "noskew.request_id": "call-8",
     }

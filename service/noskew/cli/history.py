@@ -34,6 +34,8 @@ def history(
     reading: ReadOptions,
 ) -> None:
     files = _log_files(Path(log), name)
+    if id is not None:
+        id = id.encode(errors="replace").decode()  # as the log writes what is no Unicode
     if id is not None and not (outcomes or output):
         return _print_rows([file.path for file in files], name, id)
     root = models_folder(models)

@@ -11,7 +11,6 @@ import time
 
 from noskew import __version__
 from noskew.serving.record import RequestRecord
-from noskew.serving.scored import common_version
 
 _LONGEST_CLOSE = 2.0  # seconds; a collector that is down must not hold up a stop
 
@@ -63,15 +62,14 @@ class Tracing:
         self._server_kind, self._error_status = trace.SpanKind.SERVER, trace.StatusCode.ERROR
 
     def request_finished(self, record: RequestRecord) -> None:
-        if not (record.headers and record.deployment):
+        if not record.headers:
             return
         ended = time.time_ns()
         started = ended - int((time.perf_counter() - record.started) * 1e9)
         name, attributes = f"{record.method} {record.route}", _attributes(record)
-        attributes["noskew.model"] = record.deployment.model.name
-        versions = _versions(record, record.deployment.model.predictor.version)
-        requests = zip(record.request_ids, record.headers, versions, strict=True)
-        for request_id, headers, version in requests:
+        deployment = record.deployment
+        versions = record.versions(deployment.model.predictor.version) if deployment else None
+        for at, headers in enumerate(record.headers):
             carrier = {
                 key.decode("latin-1"): text.decode("latin-1") for key, text in headers.items()
             }
@@ -80,8 +78,9 @@ class Tracing:
             if not span.is_recording():  # the sampler has passed it over
                 continue
             span.set_attributes(attributes)
-            span.set_attribute("noskew.request_id", request_id.decode())
-            span.set_attribute("noskew.version", version)
+            span.set_attribute("noskew.request_id", record.request_ids[at].decode())
+            if versions:
+                span.set_attribute("noskew.version", versions[at])
             if record.status >= 500:
                 span.set_status(self._error_status)
             span.end(ended)
@@ -92,16 +91,6 @@ class Tracing:
         closing.join(_LONGEST_CLOSE)
 
 
-def _versions(record: RequestRecord, live: int) -> list[int]:
-    """Of each request: the canary's if that answered all of its rows."""
-    of_rows = [x for scored in record.scored for x in scored.versions or [live] * scored.count]
-    rows_each = len(of_rows) // len(record.request_ids)
-    if not rows_each:
-        return [live] * len(record.request_ids)
-    starts = range(0, len(of_rows), rows_each)
-    return [common_version(of_rows[start : start + rows_each]) or live for start in starts]
-
-
 def _attributes(record: RequestRecord) -> dict[str, str | int]:
     """They hold nothing of a request's body, query or answer."""
     attributes: dict[str, str | int] = {
@@ -109,6 +98,8 @@ def _attributes(record: RequestRecord) -> dict[str, str | int]:
         "http.route": record.route,
         "http.response.status_code": record.status,
     }
+    if record.deployment:
+        attributes["noskew.model"] = record.deployment.model.name
     if record.status == 200:
         rows = sum(scored.count for scored in record.scored)
         attributes["noskew.rows"] = rows // len(record.request_ids)
