@@ -137,7 +137,7 @@ def test_classes_match_in_any_spelling_and_reach_training_unchanged(models, tmp_
     frame["size"] = np.where(frame.area < 100, " SMALL", "=Mid 100%")
     live, answers, history = logged_homes(models, "sizes", frame, "size", tmp_path, capsys)
     shouting = Predictor("sizes", 7, live.manifest, live.onnx)  # as if pruned since
-    shouting.labels.values = [label.upper() for label in live.labels.values]
+    shouting.labels.json = [label.upper() for label in live.labels.json]
     write_log(
         tmp_path, shouting, frame[live.reader.names].to_dict("records"), list(range(50)), "shadow"
     )
