@@ -1,6 +1,5 @@
 import json
 import pickle
-import zipfile
 
 import h5py
 import joblib
@@ -9,15 +8,18 @@ import numpy as np
 import pandas as pd
 import pytest
 from keras import layers
-from scipy.special import expit, softmax
+from PIL import Image
+from scipy.special import expit, logit, softmax
 from sklearn import preprocessing as steps
 from sklearn.compose import make_column_transformer
 from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
-import noskew
-from noskew.cli.main import main
+from network_imports import imported, same
 from noskew.errors import InvalidInput
+from noskew.preprocessing.pictures import loaders
+from noskew.training import export
 from noskew.training.digits import sketches
 from support import homes
 
@@ -42,14 +44,7 @@ def network(width, outputs=1, activation=None, first=(), file="m.keras", loss=No
 
 
 def run(*options, file="m.keras"):
-    """The imported model, or the message of the refusal."""
-    with pytest.raises(SystemExit) as stopped:
-        main(["import", file, "--name", "m", "--models", "models", *options])
-    return stopped.value.code or noskew.load("m", "models")
-
-
-def same(served, expected):
-    np.testing.assert_allclose(served, np.squeeze(expected), atol=1e-5)
+    return imported(file, *options)
 
 
 @pytest.mark.parametrize(
@@ -199,6 +194,8 @@ def test_outputs_become_probabilities(outputs, activation, loss, options, conver
     original = network(2, outputs, activation, loss=loss)
     model = run("--scaler", "none", "--features", "area,rooms", *options)
     same(model.predict(NUMBERS / 100)["probabilities"], convert(original(NUMBERS / 100)))
+    stored = keras.saving.load_model("models/m/1/model.keras")
+    same(stored(NUMBERS.to_numpy() / 100), convert(original(NUMBERS / 100)))
     classes = ["a", "b", "c"] if "--classes" in options else range(max(outputs, 2))
     best = convert(original(NUMBERS / 100)).argmax(axis=1)
     assert model.predict(NUMBERS / 100)["predictions"] == [classes[index] for index in best]
@@ -218,9 +215,43 @@ def test_refusals_name_their_cause():
     joblib.dump(steps.StandardScaler(), "s")
     assert "not a fitted" in run("--scaler", "s")
     assert "make 3 columns" in run("--scaler", "none", "--features", "a,b,c")
-    with zipfile.ZipFile("old.keras", "w") as archive:
-        archive.writestr("metadata.json", '{"keras_version": "2.13.1"}')
-    assert "Re-save" in run(*plain, file="old.keras")
+
+
+def test_a_classifier_that_may_not_give_one_class_waits_for_its_kind():
+    plain = ["--scaler", "none", "--features", "a,b"]
+    original = network(2, 3, "sigmoid", loss="binary_crossentropy")
+    assert "multi-label" in run(*plain)
+    served = run(*plain, "--output-kind", "probabilities").predict(NUMBERS.to_numpy() / 100)
+    same(served["probabilities"], softmax(logit(original(NUMBERS / 100)), axis=1))
+    network(2, 3, loss=keras.losses.BinaryCrossentropy(from_logits=True))
+    assert "multi-label" in run(*plain)
+    network(2, 1, loss="squared_hinge")
+    assert "--output-kind" in run(*plain)
+
+
+def test_a_convolution_over_the_fields():
+    model = keras.Sequential(
+        [keras.Input((2, 1)), layers.Conv1D(2, 2), layers.Flatten(), layers.Dense(1)]
+    )
+    model.save("m.keras")
+    served = run("--scaler", "none", "--features", "area,rooms").predict(NUMBERS / 100)
+    same(served["predictions"], model(NUMBERS.to_numpy()[..., None] / 100))
+
+
+def test_a_large_model_is_converted_without_its_weights(monkeypatch):
+    monkeypatch.setattr(export, "_LARGE_MODEL_BYTES", 0)
+    from_graph_def = export.tf2onnx.convert.from_graph_def
+    sizes = []
+
+    def measured(graph, *arguments, **options):
+        sizes.append(graph.ByteSize())
+        return from_graph_def(graph, *arguments, **options)
+
+    monkeypatch.setattr(export.tf2onnx.convert, "from_graph_def", measured)
+    original = network(2, first=[layers.Dense(200), layers.Dense(200)])
+    served = run("--scaler", "none", "--features", "area,rooms").predict(NUMBERS / 100)
+    same(served["predictions"], original(NUMBERS / 100))
+    assert sizes[0] < 200 * 200 * 4 / 4
 
 
 @pytest.mark.parametrize("width", [6, 30])
@@ -242,18 +273,40 @@ def test_shapley_values_of_a_linear_model(width):
     same(list(found["contributions"].values()), weights * (record - mean) / 2)
 
 
-def test_a_wrong_pixel_scaling_is_refused():
-    pixels, labels = sketches.digits(2000, np.random.default_rng(1))
+def picture_network(*first):
     model = keras.Sequential(
-        [
-            keras.Input((28, 28)),
-            layers.Flatten(),
-            layers.Dense(64, "relu"),
-            layers.Dense(10, "softmax"),
-        ]
+        [keras.Input((6, 8, 3)), *first, layers.Flatten(), layers.Dense(3, "softmax")]
     )
-    model.compile("adam", "sparse_categorical_crossentropy")
-    model.fit(pixels / 255, labels, epochs=6, verbose=0)
+    model.save("m.keras")
+    return model
+
+
+def test_a_photo_is_answered_as_keras_loads_it(tmp_path):
+    (tmp_path / "photos").mkdir()
+    photo = tmp_path / "photos" / "a.jpg"
+    Image.fromarray(np.random.default_rng(0).integers(0, 256, (50, 70, 3), np.uint8)).save(photo)
+    model = picture_network(layers.RandomFlip(), layers.Rescaling(1 / 255))
+    assert "pass --pixels raw" in run("--pixels", "unit")
+    (batch,) = keras.utils.image_dataset_from_directory(photo.parent, None, image_size=(6, 8))
+    served = run("--pixels", "raw").predict([photo])
+    same(served["probabilities"][0], model.predict_on_batch(batch))
+    pixels = keras.utils.img_to_array(keras.utils.load_img(photo, target_size=(6, 8)))
+    served = run("--pixels", "raw", "--resize", "nearest").predict([photo])
+    same(served["probabilities"][0], model.predict_on_batch(pixels[None]))
+
+
+def test_the_parity_check_goes_through_image_files(monkeypatch):
+    picture_network()
+    monkeypatch.setitem(loaders._FILTERS, "bilinear", Image.Resampling.BILINEAR)
+    assert "parity check failed" in run("--pixels", "unit")
+
+
+def test_a_wrong_pixel_scaling_is_refused(monkeypatch):
+    pixels, labels = sketches.digits(600, np.random.default_rng(1))
+    monkeypatch.setattr(sketches, "digits", lambda *_: (pixels[:200].copy(), labels[:200]))
+    fitted = LogisticRegression().fit(pixels[200:].reshape(-1, 784) / 255, labels[200:])
+    model = keras.Sequential([keras.Input((28, 28)), layers.Flatten(), layers.Dense(10, "softmax")])
+    model.set_weights([fitted.coef_.T, fitted.intercept_])
     model.save("m.keras")
     for wrong in ("signed", "raw"):
         assert "--pixels unit fits best" in run("--pixels", wrong, "--digits")

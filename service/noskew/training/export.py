@@ -19,6 +19,8 @@ from noskew.training.onnx_folding import simplify
 
 INPUT = "input"
 OUTPUTS = ("prediction", "spread")
+_LARGE_MODEL_BYTES = 8 << 20
+_LARGE_WEIGHT_BYTES = 64 << 10
 
 
 def libraries() -> dict[str, str]:
@@ -80,17 +82,47 @@ def convert(
     frozen: tf.compat.v1.GraphDef, inputs: Mapping[str, str], outputs: Mapping[str, str]
 ) -> onnx.ModelProto:
     """`inputs` and `outputs` map the names that are wanted to the graph's own."""
+    weights = _take_out_large_weights(frozen)
+    renamed = {own: name for name, own in {**inputs, **outputs}.items()}
+    # Under this name, a product with such a weight is still known as a dense layer's.
+    renamed |= {own: f"kernel/large/{place}" for place, own in enumerate(weights)}
     converted, _ = tf2onnx.convert.from_graph_def(
         frozen,
         "noskew",
-        list(inputs.values()),
+        [*inputs.values(), *weights],
         list(outputs.values()),
         opset=17,
-        tensors_to_rename={own: name for name, own in {**inputs, **outputs}.items()},
+        tensors_to_rename=renamed,
         custom_op_handlers={"Erfc": (_convert_erfc, ["Erfc"])},
     )
     onnx.checker.check_model(converted)
-    return simplify(converted)
+    model = simplify(converted)
+    for own in list(weights):
+        model.graph.initializer.append(onnx.numpy_helper.from_array(weights.pop(own), renamed[own]))
+    for place in reversed(range(len(model.graph.input))):
+        if model.graph.input[place].name not in inputs:
+            del model.graph.input[place]
+    return model
+
+
+def _take_out_large_weights(frozen: tf.compat.v1.GraphDef) -> dict[str, np.ndarray]:
+    """Turn a large model's kernels into inputs, since tf2onnx copies a graph dozens of times.
+
+    ONNX Runtime folds what is computed from them when it loads the model.
+    """
+    if frozen.ByteSize() < _LARGE_MODEL_BYTES:
+        return {}
+    weights = {}
+    for node in frozen.node:
+        if node.op != "Const" or node.attr["dtype"].type != tf.float32.as_datatype_enum:
+            continue
+        values = tf.make_ndarray(node.attr["value"].tensor)
+        if values.nbytes >= _LARGE_WEIGHT_BYTES:
+            weights[f"{node.name}:0"] = values
+            node.op = "Placeholder"
+            node.attr["shape"].shape.CopyFrom(node.attr["value"].tensor.tensor_shape)
+            del node.attr["value"]
+    return weights
 
 
 def _convert_erfc(graph: Any, node: Any, *_: Any, **__: Any) -> None:

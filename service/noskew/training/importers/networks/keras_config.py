@@ -23,31 +23,6 @@ _VIA_SAVED_MODEL = (
 _MERGES = {"add": "Add", "subtract": "Subtract", "multiply": "Multiply"}
 
 
-def upgrade_archived(model: Layer, version: str) -> Layer:
-    """The config of a .keras file. Keras 2's goes the way of an .h5 file's, which Keras 3 reads."""
-    is_keras_2 = version.startswith("2.")
-    if is_keras_2 and model["class_name"] in _MODELS:
-        _without_modules(model)
-        is_sequential = model["class_name"] == "Sequential"
-        model["module"] = "keras" if is_sequential else "keras.src.models.functional"
-    upgrade(model, is_keras_2)
-    return model
-
-
-def _without_modules(model: Layer) -> None:
-    layers = model["config"]["layers"]
-    if model["class_name"] == "Sequential" and layers[0]["class_name"] == "InputLayer":
-        # The width that is missing before an adapted Normalization layer.
-        built_for = layers[1].get("build_config", {}).get("input_shape")
-        layers[0]["config"]["batch_input_shape"] = built_for or _first_input_shape(model)
-    for layer in (model, *layers):
-        for key in ("module", "registered_name", "build_config", "compile_config"):
-            layer.pop(key, None)
-    for layer in layers:
-        if layer["class_name"] in _MODELS:
-            _without_modules(layer)
-
-
 def upgrade(model: Layer, is_keras_2: bool) -> None:
     if isinstance(model["config"], list):  # a Sequential before Keras 2.2.3
         model["config"] = {"layers": model["config"]}
@@ -70,12 +45,24 @@ def upgrade(model: Layer, is_keras_2: bool) -> None:
         _upgrade_layer(layer, is_keras_2)
 
 
+def upgrade_archived(model: Layer, is_keras_2: bool) -> None:
+    """The config of a .keras file, which also says where the model's class is."""
+    upgrade(model, is_keras_2)
+    if is_keras_2 and model["class_name"] != "Sequential":
+        model["module"] = "keras.src.models.functional"
+    if is_keras_2:
+        model.pop("build_config", None)
+
+
 def _state_input(layers: list[Layer]) -> None:
     """Old files give the input's shape to the first layer, and have no InputLayer."""
     first = layers[0]
     shape = _first_input_shape(first)
     if shape and first["class_name"] != "InputLayer":
         layers.insert(0, {"class_name": "InputLayer", "config": {"batch_shape": shape}})
+    if shape == [None, None]:  # before an adapted Normalization layer
+        built_for = layers[1].get("build_config", {}).get("input_shape")
+        layers[0]["config"]["batch_input_shape"] = built_for or shape
 
 
 def _first_input_shape(layer: Layer) -> Any:
@@ -130,6 +117,9 @@ def _tensor_references(nested: Any) -> list[list[Any]]:
 
 
 def _upgrade_layer(layer: Layer, is_keras_2: bool) -> None:
+    if is_keras_2:  # Keras 3 applies its own rules for old layers only to those without a module
+        for key in ("module", "registered_name", "build_config", "compile_config"):
+            layer.pop(key, None)
     if layer["class_name"] in _MODELS:
         upgrade(layer, is_keras_2)
         return
@@ -154,9 +144,8 @@ def _upgrade_layer(layer: Layer, is_keras_2: bool) -> None:
         raise NoskewError(
             f"Keras 3 gives the model's hard_sigmoid another slope: {_VIA_SAVED_MODEL}"
         )
-    for key in ("layer", "backward_layer"):
-        if isinstance(config.get(key), dict):
-            _upgrade_layer(config[key], is_keras_2)
+    if isinstance(config.get("layer"), dict):  # of a wrapper, such as TimeDistributed
+        _drop_stale_settings(config["layer"])
     _drop_stale_settings(layer)
 
 

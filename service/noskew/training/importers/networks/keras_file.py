@@ -102,12 +102,13 @@ def _state_input_width(config: dict[str, Any], file: h5py.File) -> None:
 def _load_archive(path: Path, scratch: Path) -> tuple[keras.Model, Any]:
     copy = scratch / KERAS
     with zipfile.ZipFile(path) as archive, zipfile.ZipFile(copy, "w") as upgraded:
-        version = json.loads(archive.read("metadata.json"))["keras_version"]
+        is_keras_2 = json.loads(archive.read("metadata.json"))["keras_version"].startswith("2.")
         config = json.loads(archive.read("config.json"))
         loss = (config.get("compile_config") or {}).get("loss")
-        upgraded.writestr("config.json", json.dumps(upgrade_archived(config, version)))
+        upgrade_archived(config, is_keras_2)
+        upgraded.writestr("config.json", json.dumps(config))
         weights = Path(archive.extract(_WEIGHTS, scratch))
-        if version.startswith("2."):
+        if is_keras_2:
             _rename_weights(weights)
         upgraded.write(weights, _WEIGHTS)
     return keras.saving.load_model(copy, compile=False, safe_mode=True), loss

@@ -83,7 +83,10 @@ def _input(value: onnx.ValueInfoProto) -> InputTensor:
     if not tensor.elem_type:
         raise NoskewError(f"the model's input {shown(value.name)} is not a tensor")
     shape = [size.dim_value if size.dim_value > 0 else None for size in tensor.shape.dim]
-    return input_tensor(value.name, helper.tensor_dtype_to_np_dtype(tensor.elem_type), shape)
+    dtype = helper.tensor_dtype_to_np_dtype(tensor.elem_type)
+    if len(shape) == 1 and shape[0] not in (None, 1):  # exported with one row as the example
+        return replace(input_tensor(value.name, dtype, [1, *shape]), has_batch_axis=False)
+    return input_tensor(value.name, dtype, shape)
 
 
 def _is_float(value: onnx.ValueInfoProto) -> bool:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from noskew.errors import NoskewError
+from noskew.progress import say
 from noskew.schema import Label
 from noskew.training.importers.networks import graph_reading
 from noskew.training.importers.networks.saved_network import Head, SavedNetwork
@@ -49,7 +50,15 @@ def served_output(saved: SavedNetwork, options: ImportOptions, target_encoder: A
     distinct = len(set(classes))
     if len(classes) != count or distinct != count:
         raise NoskewError(f"the model has {count} classes, and {distinct} different ones are named")
-    return Output(width, _probability_head(kind, width, activation), classes)
+    head = _probability_head(kind, width, activation)
+    if saved.was_served and width == 1:
+        say(
+            "/v1 replies [1 - p, p] where TensorFlow Serving replied one number; "
+            "to keep that number, import with --output-kind regression"
+        )
+    elif saved.was_served and head.softmax:
+        say("/v1 replies probabilities that sum to 1 where TensorFlow Serving replied scores")
+    return Output(width, head, classes)
 
 
 def are_probabilities(scores: np.ndarray) -> bool:

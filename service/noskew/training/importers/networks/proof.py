@@ -10,7 +10,6 @@ from scipy.special import expit
 
 from noskew.artifact.manifest import Manifest
 from noskew.errors import NoskewError, shown
-from noskew.predictor.answers import Answers
 from noskew.preprocessing.batch import Tensor
 from noskew.training import parity
 from noskew.training.draft import Draft
@@ -32,17 +31,14 @@ class Proof:
             served_graph.drop_last_operator(saved.model)
             self._before_sigmoid = replace(saved, run=onnx_file.runner(saved.model))
 
-    def reference(self, rows: parity.RawRows) -> Tensor:
-        return self.answer_scaled(self._scale(rows))
+    def answer_scaled(self, inputs: Tensor) -> Tensor:
+        """The network's answers, unchecked, to inputs that may be scaled wrongly."""
+        scores = (self._before_sigmoid or self._saved).answer(self._through_front(inputs))[0]
+        return outputs.through_head(scores, self._output.head)
 
-    def answer_scaled(self, inputs: Any) -> Tensor:
+    def reference(self, rows: parity.RawRows) -> Tensor:
         """What the original answers, in the form that is served."""
-        inputs = np.asarray(inputs.toarray() if hasattr(inputs, "toarray") else inputs)
-        if self._front.normalization:
-            mean, std = self._front.normalization
-            inputs = (inputs - mean) / std
-        if self._front.channels_first:
-            inputs = inputs.transpose(0, 3, 1, 2)
+        inputs = self._through_front(self._scale(rows))
         scores, *labels = self._saved.answer(inputs)
         if self._before_sigmoid:
             # The original's saturated sigmoids no longer show their logits, but can confirm them.
@@ -91,10 +87,17 @@ class Proof:
 
     def check_files(self, draft: Draft, files: list[bytes], loaded: np.ndarray) -> None:
         """`loaded` has the files' pixels as training's loader gives them."""
-        served: Answers = draft.predictor().answer(files)
+        served = draft.predictor().answer(files)
         expected = self.reference(loaded)
         unit = 1 if self._output.classes else _spread(expected)
         parity.require_equal(served.outputs, expected, parity.TOLERANCE * unit)
+
+    def _through_front(self, scaled: Any) -> np.ndarray:
+        inputs = np.asarray(scaled.toarray() if hasattr(scaled, "toarray") else scaled)
+        if self._front.normalization:
+            mean, std = self._front.normalization
+            inputs = (inputs - mean) / std
+        return inputs.transpose(0, 3, 1, 2) if self._front.channels_first else inputs
 
     def _check_labels(self, labels: np.ndarray, probabilities: Tensor) -> None:
         """The server answers the likeliest class, so the model's own label must be that one."""

@@ -23,6 +23,10 @@ class InputTensor:
     dtype: np.dtype
     row_shape: list[int]
     batch_size: int | None = None  # where the file fixes one
+    has_batch_axis: bool = True
+
+    def shape(self, rows: int) -> list[int]:
+        return [rows, *self.row_shape] if self.has_batch_axis else self.row_shape
 
 
 @dataclass(frozen=True)
@@ -73,7 +77,7 @@ class SavedNetwork:
         padded = np.resize(rows, (count, math.prod(self.row_shape)))
         columns = np.split(padded, len(self.inputs), axis=1)
         feeds = {
-            each.name: column.reshape(count, *each.row_shape).astype(each.dtype)
+            each.name: column.reshape(each.shape(count)).astype(each.dtype)
             for each, column in zip(self.inputs, columns, strict=True)
         }
         try:

@@ -75,7 +75,7 @@ def add_front(saved: SavedNetwork, front: Front) -> None:
         values = rows
         if len(saved.inputs) > 1:
             values = new.add("Gather", rows, np.array([place], np.int64), axis=1)
-        values = new.reshape(values, [-1, *tensor.row_shape])
+        values = new.reshape(values, tensor.shape(-1))
         new.add("Cast", values, to=_fed_type(tensor, front), to_name=tensor.name)
     graph = saved.model.graph
     for place, node in enumerate(new.nodes):
