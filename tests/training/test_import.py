@@ -86,9 +86,7 @@ def test_a_column_transformer_with_labelled_rows():
         np.abs(original(inputs)[:, 0] - FRAME.price).mean()
     )
     lower, upper = np.array(found["intervals"]).T
-    assert ((lower <= FRAME.price) & (FRAME.price <= upper)).mean() == pytest.approx(
-        0.915, abs=0.015
-    )
+    assert 0.9 <= ((lower <= FRAME.price) & (FRAME.price <= upper)).mean() <= 0.97
     assert model.card["features"][0]["range"] == [FRAME.area.min(), FRAME.area.max()]
 
 

@@ -129,3 +129,13 @@ def test_tensorflows_own_activations():
     model = keras.Sequential([keras.Input((2,)), *steps])
     model.save("m.keras")
     same(imported("m.keras", *FIELDS).predict(ROWS)["probabilities"], model(ROWS))
+
+
+def test_preprocessing_inside_a_keras_3_model_that_was_saved_as_h5():
+    pixels = keras.Input((4, 4, 3))
+    scaled = keras.applications.mobilenet_v2.preprocess_input(pixels)
+    model = keras.Model(pixels, layers.Dense(1)(layers.Flatten()(scaled)))
+    model.save("m.h5")
+    assert "(pixel - 127.5) / 127.5" in imported("m.h5", "--pixels", "signed")
+    pictures = np.random.default_rng(0).integers(0, 256, (3, 4, 4, 3))
+    same(imported("m.h5", "--pixels", "raw").predict(pictures)["predictions"], model(pictures))

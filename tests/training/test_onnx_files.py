@@ -128,7 +128,7 @@ def test_a_photo_is_resized_and_normalised_as_by_torchvision():
     options = ["--scaler", "imagenet.json", "--resize", "antialiased"]
     assert "pass --pixels unit" in imported("m.onnx", "--pixels", "raw", *options)
     model = imported("m.onnx", "--pixels", "unit", *options)
-    Image.fromarray(RANDOM.integers(0, 256, (90, 70, 3), np.uint8)).save("photo.jpg")
+    Image.fromarray(RANDOM.integers(0, 256, (9, 13, 3), np.uint8)).save("photo.jpg")
     pixels = np.asarray(Image.open("photo.jpg").resize((5, 4), Image.Resampling.BILINEAR))
     tensor = ((pixels / 255 - mean) / std).transpose(2, 0, 1)
     expected = softmax(tensor.ravel() @ PICTURE_KERNEL)

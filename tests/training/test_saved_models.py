@@ -23,7 +23,8 @@ def save(folder, function, **specs):
 
 def test_clients_of_tensorflow_serving_keep_their_requests(tmp_path):
     """Version 1 is a Keras export in a base folder, and version 2 has named inputs."""
-    model = keras.Sequential([keras.Input((2,), name="row"), keras.layers.Dense(3, "softmax")])
+    steps = [keras.layers.GaussianNoise(0.1), keras.layers.Dense(3, "softmax")]
+    model = keras.Sequential([keras.Input((2,), name="row"), *steps])
     model.export("base/10", verbose=False)
     (tmp_path / "base/9").mkdir()
     (tmp_path / "base/9/saved_model.pb").touch()
@@ -64,5 +65,7 @@ def test_refusals_name_their_cause(tmp_path):
     assert "no saved_model.pb" in imported("empty")
     save("text", lambda _, town: tf.strings.to_number(town), town=tf.TensorSpec([None], tf.string))
     assert "'town' takes text" in imported("text")
+    save("noisy", lambda _, x: tf.nn.dropout(x, 0.5), x=tf.TensorSpec([None, 1]))
+    assert "training mode" in imported("noisy")
     save("two", lambda weight, x: {"a": x, "b": x * weight}, x=tf.TensorSpec([None, 1]))
     assert "must have one output" in imported("two")

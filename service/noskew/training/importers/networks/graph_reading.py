@@ -6,7 +6,8 @@ from onnx import NodeProto, TensorProto, numpy_helper
 
 # These move values about, and leave each as it is.
 _REARRANGING = {"Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Dropout"}
-_BEFORE_SCALING = _REARRANGING | {"Cast", "Resize", "Slice", "Gather", "Pad"}
+_PICKING = {"Slice", "Gather", "Split"}
+_BEFORE_SCALING = _REARRANGING | _PICKING | {"Cast", "Resize", "Pad", "Concat"}
 _FLOATS = (TensorProto.FLOAT, TensorProto.DOUBLE)
 
 
@@ -35,8 +36,8 @@ def constant(graph: onnx.GraphProto, name: str) -> np.ndarray | None:
 def own_scaling(graph: onnx.GraphProto, name: str) -> tuple[np.ndarray, np.ndarray]:
     """The centre and scale with which the graph starts: `(input - centre) / scale`."""
     centre, scale = np.zeros(1), np.ones(1)
-    while len(_consumers(graph, name)) == 1:
-        (node,) = _consumers(graph, name)
+    while _has_one_path(_consumers(graph, name)):
+        node = _consumers(graph, name)[0]
         if node.op_type not in _BEFORE_SCALING:
             operand = _constant_operand(graph, node, name)
             if operand is None or (len(scale) > 1 and len(operand) not in (1, len(scale))):
@@ -62,6 +63,12 @@ def only_becomes_floats(graph: onnx.GraphProto, name: str) -> bool:
 
 def _consumers(graph: onnx.GraphProto, name: str) -> list[NodeProto]:
     return [node for node in graph.node if name in node.input and node.op_type != "Shape"]
+
+
+def _has_one_path(consumers: list[NodeProto]) -> bool:
+    """Channels that are only taken apart, to be put in another order, stay on one path."""
+    all_pick = all(node.op_type in _PICKING for node in consumers)
+    return len(consumers) == 1 or (len(consumers) > 1 and all_pick)
 
 
 def _constant_operand(graph: onnx.GraphProto, node: NodeProto, name: str) -> np.ndarray | None:

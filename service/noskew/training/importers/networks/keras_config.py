@@ -4,6 +4,7 @@ import inspect
 from typing import Any
 
 import keras
+from keras.src.ops import numpy as numpy_operations
 
 from noskew.errors import NoskewError, shown
 
@@ -131,6 +132,9 @@ def _upgrade_layer(layer: Layer, is_keras_2: bool) -> None:
     if layer["class_name"] in ("TFOpLambda", "SlicingOpLambda"):
         _replace_arithmetic(layer)
     config = layer["config"]
+    is_operation = "trainable" not in config and hasattr(numpy_operations, layer["class_name"])
+    if is_operation and not is_keras_2:  # Keras 3 writes `x / 2` to .h5 files, and omits this
+        layer.setdefault("module", numpy_operations.__name__)
     shape = config.pop("batch_input_shape", None)
     if shape and layer["class_name"] == "InputLayer":
         config["batch_shape"] = shape

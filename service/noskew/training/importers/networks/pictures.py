@@ -11,9 +11,9 @@ from onnx import TensorProto, helper
 
 from noskew.errors import NoskewError
 from noskew.predictor.card import drawn_seven
-from noskew.predictor.network import Network
 from noskew.schema import Image, PixelScaling
 from noskew.training.importers import scaler_file
+from noskew.training.importers.networks import onnx_file
 from noskew.training.importers.networks.served_graph import Front
 from noskew.training.importers.options import ImportOptions
 
@@ -105,7 +105,8 @@ def _photo(height: int, width: int, random: np.random.Generator) -> np.ndarray:
     """Smooth patches of colour and transparency, with grain."""
     patches = PIL.Image.fromarray(random.integers(0, 200, (4, 4, 4), np.uint8), "CMYK")
     smooth = np.asarray(patches.resize((width, height), PIL.Image.Resampling.BILINEAR))
-    return smooth + random.integers(0, 56, smooth.shape, np.uint8)
+    grainy: np.ndarray = smooth + random.integers(0, 56, smooth.shape, np.uint8)
+    return grainy
 
 
 def _encoded(picture: PIL.Image.Image, kind: str) -> bytes:
@@ -126,8 +127,8 @@ def load_as_in_training(file: bytes, image: Image, has_tensorflow: bool) -> np.n
         return _resize_as_tensorflow(_decode_as_tensorflow(file, picture, image.channels), size)
     filters = PIL.Image.Resampling
     method = filters.NEAREST if image.resize == "nearest" else filters.BILINEAR
-    picture = picture.convert("L" if image.channels == 1 else "RGB")
-    return np.asarray(picture.resize(size[::-1], method))
+    mode = "L" if image.channels == 1 else "RGB"
+    return np.asarray(picture.convert(mode).resize(size[::-1], method))
 
 
 def _decode_as_tensorflow(file: bytes, picture: PIL.Image.Image, channels: int) -> np.ndarray:
@@ -148,4 +149,5 @@ def _resize_as_tensorflow(pixels: np.ndarray, size: tuple[int, int]) -> np.ndarr
     )
     graph = helper.make_graph([node], "resize", [stored], [resized], [sizes])
     model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])
-    return Network(model.SerializeToString(), threads=1)(pixels[None].astype(np.float32))[0][0]
+    resize = onnx_file.runner(model)
+    return np.asarray(resize({"stored": pixels[None].astype(np.float32)})[0][0])

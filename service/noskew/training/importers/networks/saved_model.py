@@ -9,6 +9,7 @@ import tensorflow as tf
 from tensorflow.python.framework.convert_to_constants import (
     convert_variables_to_constants_from_session_graph,
 )
+from tensorflow.python.grappler import tf_optimizer
 
 from noskew.errors import NoskewError, listing
 from noskew.progress import say
@@ -49,9 +50,13 @@ def load(folder: Path) -> SavedNetwork:
         return session.run(output_tensors, {input_tensors[name]: feeds[name] for name in feeds})
 
     with export.refusing_failure():
-        frozen = convert_variables_to_constants_from_session_graph(
-            session, session.graph.as_graph_def(), [output_tensors[0].partition(":")[0]]
+        frozen = _frozen(session, output_tensors[0].partition(":")[0])
+    if any(node.op.startswith(("Random", "StatelessRandom")) for node in frozen.node):
+        raise NoskewError(
+            f"{folder} draws random numbers as it answers, since an augmentation or a dropout was "
+            "exported in training mode: import the model's .keras file instead"
         )
+    with export.refusing_failure():
         model = export.convert(frozen, input_tensors, {"noskew/scores": output_tensors[0]})
     return SavedNetwork(
         model,
@@ -62,6 +67,18 @@ def load(folder: Path) -> SavedNetwork:
         has_labels=len(output_names) > 1,
         was_served=True,
     )
+
+
+def _frozen(session: Any, output_node: str) -> Any:
+    """The graph of that output, with constants for its variables and with no function calls."""
+    meta_graph = tf.compat.v1.MetaGraphDef(graph_def=session.graph.as_graph_def())
+    meta_graph.collection_def["train_op"].node_list.value.append(output_node)
+    config = tf.compat.v1.ConfigProto()
+    config.graph_options.rewrite_options.optimizers.append("function")
+    # By default a graph of a few nodes is left alone, even if one of them calls the whole network.
+    config.graph_options.rewrite_options.min_graph_nodes = -1
+    inlined = tf_optimizer.OptimizeGraph(config, meta_graph)
+    return convert_variables_to_constants_from_session_graph(session, inlined, [output_node])
 
 
 def _version_folder(folder: Path) -> Path:
