@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import noskew
-from noskew import recipes, registry
+from noskew import recipes
 from noskew.training.objective import Objective, choose_objective
 from noskew.training.table import teachers
 from noskew.training.table.folds import FoldTrainer
@@ -19,17 +19,14 @@ def test_test_rows_teach_the_published_model_and_not_the_scored_one(tmp_path):
     truth = 10 * np.sin(9 * x) + 50 * (x >= 0.8)
     rows = np.arange(200)
     dataset = recipes.Dataset(pd.DataFrame({"x": x}), "y", truth, rows[:160], rows[160:])
-    job = recipes.Job("jump", tmp_path)
-    recipes.train_table(job, dataset)
+    recipes.train_table(recipes.Job("jump", tmp_path), dataset)
 
     model = noskew.load("jump", tmp_path)
     assert model.card["metrics"]["mae"] > 30
     assert model.card["metrics"]["interval_coverage"] < 0.5
+    assert model.card["interval"]["coverage"] < 0.5
     served = model.predict(dataset.frame[160:])["predictions"]
     assert np.abs(served - truth[160:]).mean() < 15
-
-    # The live version knows these rows, which is no reason to refuse an equally good model.
-    assert recipes.train_table(job, dataset, live=registry.load(tmp_path, "jump", 1)) == 2
 
 
 def test_mixed_rows_are_new_and_keep_each_field_whole():

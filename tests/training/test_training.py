@@ -17,7 +17,6 @@ import noskew
 from noskew import recipes, registry
 from noskew.training.digits import sketches
 from support import DATA, ROOT, SHIPPED, environment, homes, real_data
-from support import noskew as command
 
 
 def recipe(name, *arguments):
@@ -122,20 +121,16 @@ def test_a_column_that_gives_the_target_away_is_pointed_out(models):
     assert "away" not in (models / "homes.log").read_text()
 
 
-def test_placeholders_do_not_ruin_a_model(tmp_path):
+def test_placeholders_do_not_ruin_a_model(tmp_path, capsys):
     random = np.random.default_rng(0)
     frame = pd.DataFrame({"x": random.normal(size=800).round(4)})
     frame["y"] = 100 + 10 * frame.x + random.normal(0, 0.1, 800)
     frame.loc[:4, "x"], frame.loc[5:9, "y"] = 999999999, -99999999
-    frame.to_csv(tmp_path / "t.csv", index=False)
-    told = command(
-        "train", tmp_path / "t.csv", "--target", "y", "--name", "t", "--models", tmp_path
-    ).stderr
-    assert "x has extreme values" in told
-    assert "extreme targets" in told
-    assert noskew.load("t", tmp_path).predict([[-1], [0.01], [1]])["predictions"] == pytest.approx(
-        [90, 100.1, 110], abs=0.3
-    )
+    model = noskew.train(frame, target="y", name="t", models=tmp_path)
+    assert "x has extreme values" in capsys.readouterr().err
+    assert any("capped" in note and "5 of 800" in note for note in model.card["notes"])
+    predictions = model.predict([[-1], [0.01], [1]])["predictions"]
+    assert predictions == pytest.approx([90, 100.1, 110], abs=0.3)
 
 
 def test_digits_can_be_trained_on_signed_pixels(tmp_path):

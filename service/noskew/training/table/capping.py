@@ -2,6 +2,7 @@
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.stats import rankdata
 from sklearn.tree import DecisionTreeRegressor
 
 from noskew.training.evaluation import Numbers
@@ -15,8 +16,11 @@ _FEWEST_EXPLAINED = 3  # one field singles out fewer rows by chance
 def cap_lone_targets(inputs: Numbers, truth: Numbers) -> tuple[Numbers, list[str]]:
     """The targets to learn from, and a note for the card if any was capped."""
     is_lone = _is_extreme(truth)
-    if is_lone.any():
-        is_lone &= ~_is_explained(inputs, is_lone)
+    if not is_lone.any():
+        return truth, []
+    # A placeholder in a column can squeeze its scaled values closer than a tree tells apart.
+    inputs = rankdata(inputs, method="dense", axis=0)
+    is_lone &= ~_is_explained(inputs, is_lone)
     if is_lone.sum() > max(_LONE_ROWS, len(truth) / 1000):
         is_lone &= np.isin(np.abs(truth), 10.0 ** np.arange(3, 16) - 1)  # placeholders: 99999
     if not is_lone.any():
