@@ -45,7 +45,7 @@ def convert(conversion: Conversion, model: Any, columns: list[Column]) -> Output
     sums = graph.pick(sums, [width - 1]) if is_binary else sums
     scores = graph.op("Add", graph.op("Mul", sums, scale), np.ravel(bias))
     if is_classifier:
-        link = "one against all" if loss == "MultiClassOneVsAll" else "softmax"
+        link = "sigmoid" if loss == "MultiClassOneVsAll" else "softmax"
         return Outputs(trees.linked(graph, "binary" if is_binary else link, scores).values)
     return trees.linked(graph, "exp" if loss in ("Poisson", "Tweedie") else "", scores)
 

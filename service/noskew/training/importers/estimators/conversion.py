@@ -28,6 +28,7 @@ class Conversion:
         self.fields = fields
         self.is_exact = True  # each comparison is of values that have the library's last bit
         self.may_be_infinite = False  # a step such as a logarithm is undefined for some values
+        self.needs_all_digits = False  # of the trees' sums, as a steep calibration curve does
         self.refusals: list[str] = []  # [rows, n] of bool: the library raises for such a row
         self.ties: list[str] = []  # [rows, 1] of bool: the library's answer is arbitrary
         self._lookups: list[tuple[str, Field, list[Any]]] = []

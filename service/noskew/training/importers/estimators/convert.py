@@ -108,6 +108,7 @@ def _transformed_target(conversion: Conversion, model: Any, columns: list[Column
 
 
 def _calibrated(conversion: Conversion, model: Any, columns: list[Column]) -> Outputs:
+    conversion.needs_all_digits |= model.method == "isotonic"
     folds = [
         calibrated(conversion.graph, fold, convert(conversion, fold.estimator, columns))
         for fold in model.calibrated_classifiers_

@@ -1,6 +1,5 @@
 """The draft of a fitted estimator: its graph, proven against the estimator itself."""
 
-import sys
 import warnings
 from collections.abc import Mapping
 from functools import reduce
@@ -37,7 +36,6 @@ _NO_PROBABILITIES = (
     "The original model gives no probabilities, so the predicted class has 1 and the others 0. "
     "A CalibratedClassifierCV around it would give them."
 )
-_DEEPEST_TREE = 20_000  # onnxmltools recurses once for each level of a split on categories
 
 
 def as_estimator(model: Any) -> Any:
@@ -126,8 +124,6 @@ def _transformer_and_names(
 def _converted(conversion: Conversion, original: Original) -> tuple[list[Field], bytes, Graph]:
     """The fields that the graph takes, the graph, and the outputs that the server asks it for."""
     graph = conversion.graph
-    recursion_limit = sys.getrecursionlimit()
-    sys.setrecursionlimit(max(recursion_limit, _DEEPEST_TREE))
     try:
         with warnings.catch_warnings(action="ignore"):
             columns = conversion.raw_columns()
@@ -138,8 +134,6 @@ def _converted(conversion: Conversion, original: Original) -> tuple[list[Field],
             f"a step is unfitted, or was saved by another version of its library: {error}. "
             "Call noskew.publish where the model was fitted"
         ) from None
-    finally:
-        sys.setrecursionlimit(recursion_limit)
     answer = outputs.values or graph.one_hot(str(outputs.chosen), len(original.classes))
     if original.target_scaler is not None:
         if original.classes:

@@ -38,7 +38,7 @@ def _nested(tree: Any, index: int) -> dict[str, Any]:
     if node["is_categorical"]:
         bitset = tree.raw_left_cat_bitsets[node["bitset_idx"]]
         codes = np.flatnonzero(np.unpackbits(bitset.view(np.uint8), bitorder="little"))
-        threshold = "||".join(map(str, codes)) or "-1"
+        threshold = "||".join(map(str, codes))
     return {
         "split_feature": int(node["feature_idx"]),
         "decision_type": "==" if node["is_categorical"] else "<=",

@@ -17,7 +17,7 @@ _ZERO = float(np.float32(1e-35))  # LightGBM takes any smaller value for 0
 _LINKS = {
     "binary": "binary",
     "multiclass": "softmax",
-    "multiclassova": "one against all",
+    "multiclassova": "sigmoid",
     "cross_entropy": "sigmoid",
     **dict.fromkeys(["poisson", "gamma", "tweedie"], "exp"),
     **dict.fromkeys(["regression", "regression_l1", "huber", "fair", "quantile", "mape"], ""),

@@ -20,7 +20,12 @@ def splits(root: dict[str, Any]) -> Iterator[dict[str, Any]]:
 def list_nodes(roots: list[dict[str, Any]], width: int) -> trees.Nodes:
     """The trees take turns among `width` outputs."""
     nodes = trees.no_nodes()
+    sets: list[list[int]] = []
     for number, root in enumerate(roots):
-        LightGbm.modify_tree_for_rule_in_set(root, use_float=True, info=list(splits(root)))
+        for node in splits(root):
+            if node["decision_type"] == "==":
+                sets.append([int(code) for code in str(node["threshold"]).split("||") if code])
+                node["threshold"] = len(sets) - 1
         LightGbm._parse_tree_structure(number, number % width, 1.0, root, nodes)
+    trees.unroll_sets(nodes, sets)
     return trees.as_regressor(nodes)

@@ -38,7 +38,8 @@ def convert(conversion: Conversion, model: Any, columns: list[Column]) -> Output
     distances = _distances(graph, tensor, graph.op("Gather", points, candidates), exponent)
     if wanted > count:
         last, beyond = graph.pick(distances, [count - 1]), graph.pick(distances, [count])
-        conversion.ties.append(graph.op("LessOrEqual", beyond, graph.op("Mul", last, 1 + _TIE)))
+        lead = graph.op("Sub", beyond, last)
+        conversion.ties.append(graph.op("LessOrEqual", lead, graph.op("Mul", last, _TIE)))
 
     weights = _weights(graph, graph.pick(distances, range(count)), model.weights)
     answers = np.eye(len(model.classes_))[targets[:, 0]] if is_classifier(model) else targets

@@ -1,4 +1,4 @@
-"""Every other scikit-learn step, as skl2onnx converts it: in float64 wherever that works."""
+"""Every other scikit-learn step, as skl2onnx converts it in float64."""
 
 from typing import Any
 
@@ -6,24 +6,25 @@ import numpy as np
 import skl2onnx
 from sklearn.base import is_classifier
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
-from sklearn.preprocessing import QuantileTransformer
+from sklearn.ensemble import AdaBoostClassifier, AdaBoostRegressor
 from sklearn.svm import LinearSVC
 
 from noskew.errors import NoskewError
 from noskew.predictor.network import Network
-from noskew.training.importers.estimators.columns import Column, Outputs, unsupported
+from noskew.training.importers.estimators.columns import Column, Outputs, step_name, unsupported
 from noskew.training.importers.estimators.conversion import Conversion
 from noskew.training.importers.estimators.graph import OPSETS, indices
 
+# What skl2onnx only approximates, by a part of the module's or the class's name, and the way out.
+_INEXACT = {
+    "feature_extraction": "`noskew train --text` learns from a column of text",
+    "gaussian_process": "Fit an SVM or a boosted model in its place",
+    "QuantileTransformer": "Fit the model with a PowerTransformer in its place",
+    "KNNImputer": "Fit the model with a SimpleImputer in its place",
+}
+
 
 def transform(conversion: Conversion, step: Any, columns: list[Column]) -> list[Column]:
-    if "feature_extraction" in type(step).__module__:
-        raise unsupported(
-            step, "it reads text or dictionaries", "`noskew train --text` learns from a text column"
-        )
-    if type(step) is QuantileTransformer:
-        why = "skl2onnx only approximates it"
-        raise unsupported(step, why, "Fit the model with a PowerTransformer in its place")
     return conversion.columns_of(*_convert(conversion, step, columns, {}))
 
 
@@ -51,21 +52,21 @@ def _convert(
     conversion: Conversion, step: Any, columns: list[Column], options: dict[str, Any]
 ) -> tuple[str, int]:
     """The converted step's last output, which is not a classifier's label, and its width."""
+    for part, remedy in _INEXACT.items():
+        if part in f"{type(step).__module__}.{step_name(step)}":
+            raise unsupported(step, "it has no exact converter", remedy)
     graph = conversion.graph
     conversion.is_exact = False
-    for dtype in (np.float64, np.float32):
-        sample: Any = np.ones((2, len(columns)), dtype)
-        try:
-            model = skl2onnx.to_onnx(
-                step, sample, options={id(step): options} if options else None, target_opset=OPSETS
-            )
-            width = Network(model.SerializeToString(), threads=1)(sample)[-1].size // len(sample)
-        except skl2onnx.common.exceptions.MissingShapeCalculator:
-            raise unsupported(step, "skl2onnx has no converter for it or its parts") from None
-        except Exception as error:  # converters raise many kinds
-            reason = str(error).partition("\n")[0][:200]
-            continue
-        tensor = conversion.tensor(columns)
-        output = graph.splice(model, tensor if dtype is np.float64 else graph.single(tensor))[-1]
-        return graph.op("Reshape", graph.double(output), indices([-1, width])), width
-    raise unsupported(step, f"skl2onnx fails on it ({reason})")
+    is_float32 = type(step) in (AdaBoostClassifier, AdaBoostRegressor)  # as their trees are
+    sample: Any = np.ones((2, len(columns)), np.float32 if is_float32 else np.float64)
+    try:
+        model = skl2onnx.to_onnx(
+            step, sample, options={id(step): options} if options else None, target_opset=OPSETS
+        )
+        width = Network(model.SerializeToString(), threads=1)(sample)[-1].size // len(sample)
+    except Exception as error:  # converters raise many kinds
+        reason = str(error).partition("\n")[0][:120]
+        raise unsupported(step, f"skl2onnx cannot convert it ({reason})") from None
+    tensor = conversion.tensor(columns)
+    output = graph.splice(model, graph.single(tensor) if is_float32 else tensor)[-1]
+    return graph.op("Reshape", graph.double(output), indices([-1, width])), width

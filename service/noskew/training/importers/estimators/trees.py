@@ -32,6 +32,30 @@ def as_regressor(nodes: Nodes) -> Nodes:
     return {name.replace("class_", "target_"): values for name, values in nodes.items()}
 
 
+def unroll_sets(nodes: Nodes, sets: list[list[int]]) -> None:
+    """Make a chain of comparisons of each split on categories, whose value is its place in `sets`.
+
+    onnxmltools does this too, in a time that grows exponentially with the depth of the tree.
+    """
+    names = [name for name in nodes if name.startswith("nodes_") and name != "nodes_hitrates"]
+    next_id = dict(zip(*np.unique(nodes["nodes_treeids"], return_counts=True), strict=True))
+    splits = [at for at, mode in enumerate(nodes["nodes_modes"]) if mode == "BRANCH_EQ"]
+    for at in splits:
+        tree = nodes["nodes_treeids"][at]
+        first, *others = sets[int(nodes["nodes_values"][at])] or [-1]
+        nodes["nodes_values"][at] = first
+        for code in others:
+            for name in names:
+                nodes[name].append(nodes[name][at])
+            nodes["nodes_values"][-1] = code
+            nodes["nodes_falsenodeids"][at] = nodes["nodes_nodeids"][-1] = next_id[tree]
+            next_id[tree] += 1
+            at = len(nodes["nodes_values"]) - 1
+    by_tree = np.lexsort((nodes["nodes_nodeids"], nodes["nodes_treeids"])).tolist()
+    for name in names:
+        nodes[name] = [nodes[name][at] for at in by_tree]
+
+
 def used_columns(nodes: Nodes, columns: list[Column]) -> tuple[list[int], list[Column]]:
     """The places of the columns that the trees split on, and those. The nodes are renumbered."""
     is_split = np.array([mode not in ("LEAF", b"LEAF") for mode in nodes["nodes_modes"]])
@@ -49,6 +73,19 @@ def ensemble(
 ) -> str:
     """[rows, width] sums of leaves. `dtype` is that of `tensor`, the thresholds and the adding."""
     graph = conversion.graph
+    if dtype is np.float32 or not conversion.needs_all_digits:
+        return _summed(graph, nodes, tensor, width, dtype)
+    # The sums leave ONNX Runtime as float32. That holds a sum of coarse leaves exactly, and the
+    # sum of what they lack is so small that its rounding does not matter.
+    leaves = np.array(nodes["target_weights"], np.float64)
+    largest_sum = np.abs(leaves).max() * len(set(nodes["target_treeids"]))
+    grain = float(np.spacing(np.float32(max(2 * largest_sum, 1e-30))))
+    coarse = (leaves / grain).round() * grain
+    parts = [nodes | {"target_weights": part.tolist()} for part in (coarse, leaves - coarse)]
+    return graph.op("Add", *(_summed(graph, part, tensor, width, dtype) for part in parts))
+
+
+def _summed(graph: GraphBuilder, nodes: Nodes, tensor: str, width: int, dtype: type) -> str:
     sums = graph.new_name()
     node = helper.make_node("TreeEnsembleRegressor", [tensor], [sums], domain=ML, n_targets=width)
     for name in _INTEGERS:
@@ -69,8 +106,6 @@ def linked(graph: GraphBuilder, link: str, scores: str) -> Outputs:
         return Outputs(graph.both_classes(graph.sigmoid(scores)), scores)
     if link == "softmax":
         return Outputs(graph.op("Softmax", scores, axis=1), scores)
-    if link == "one against all":
-        return Outputs(graph.sigmoid(scores), scores)
     if link == "sigmoid":
         return Outputs(graph.sigmoid(scores))
     return Outputs(graph.op("Exp", scores) if link == "exp" else scores)

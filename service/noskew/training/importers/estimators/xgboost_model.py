@@ -11,8 +11,9 @@ from onnxmltools.convert.xgboost.operator_converters.XGBoost import XGBConverter
 
 from noskew.training.importers.estimators import encoding, trees
 from noskew.training.importers.estimators.boosters import Booster, frame_levels
-from noskew.training.importers.estimators.columns import Column, Outputs, unsupported
+from noskew.training.importers.estimators.columns import Coded, Column, Outputs, unsupported
 from noskew.training.importers.estimators.conversion import Conversion, raw_field
+from noskew.training.importers.estimators.graph import GraphBuilder, indices
 
 _LINKS = {
     "binary:logistic": "binary",
@@ -75,10 +76,7 @@ def convert(conversion: Conversion, model: Any, columns: list[Column]) -> Output
         plain = plain[: booster.best_iteration + 1]
     roots = [json.loads(tree) for tree in plain.get_dump(dump_format="json")]
     weights = learner["gradient_booster"].get("weight_drop", [1.0] * len(roots))
-    nodes = trees.no_nodes()
-    XGBConverter.fill_tree_attributes(
-        XGBConverter._process_categorical_features(roots), nodes, weights, False
-    )
+    nodes = _list_nodes(roots, weights, columns)
     nodes["target_ids"] = [forest["tree_info"][tree] for tree in nodes["target_treeids"]]
     _start_from(nodes, _base_margin(learner, link, width), forest["tree_info"])
 
@@ -94,7 +92,45 @@ def convert(conversion: Conversion, model: Any, columns: list[Column]) -> Output
         tensor = graph.op("Where", graph.op("Equal", tensor, marker), np.nan, tensor)
     tensor = trees.with_whole_codes(graph, tensor, np.array(types)[places] == "c", used)
     scores = trees.ensemble(conversion, nodes, graph.single(tensor), width, np.float32)
+    if conversion.needs_all_digits and link in ("binary", "softmax"):
+        return Outputs(_float32_probabilities(graph, scores, link))
     return Outputs(trees.linked(graph, link, scores).values)
+
+
+def _float32_probabilities(graph: GraphBuilder, scores: str, link: str) -> str:
+    """Rounded after each operation, as XGBoost's are."""
+
+    def rounded(*operation: Any) -> str:
+        return graph.rounded(graph.op(*operation))
+
+    if link == "binary":
+        odds_against = rounded("Exp", graph.op("Neg", scores))
+        return graph.both_classes(rounded("Div", 1, rounded("Add", odds_against, 1)))
+    weights = rounded("Exp", rounded("Sub", scores, graph.op("ReduceMax", scores, indices([1]))))
+    return rounded("Div", weights, graph.rounded(graph.row_sum(weights)))
+
+
+def _list_nodes(roots: list[Any], weights: list[float], columns: list[Column]) -> trees.Nodes:
+    sets: list[list[int]] = []
+    pending = list(roots)
+    while pending:
+        node = pending.pop()
+        pending += node.get("children", [])
+        codes = node.get("split_condition")
+        node["decision_type"] = "BRANCH_EQ" if isinstance(codes, list) else "BRANCH_LT"
+        if not isinstance(codes, list):
+            continue
+        column = columns[int(str(node["split"]).removeprefix("f"))]
+        level_count = len(column.values) - 2 if isinstance(column, Coded) else 0
+        if 0 < level_count < 2 * len(codes):  # the other levels are fewer to compare with
+            codes = sorted(set(range(level_count)) - set(codes))
+            node["yes"], node["no"] = node["no"], node["yes"]
+        node["split_condition"] = len(sets)
+        sets.append(codes)
+    nodes = trees.no_nodes()
+    XGBConverter.fill_tree_attributes(roots, nodes, weights, False)
+    trees.unroll_sets(nodes, sets)
+    return nodes
 
 
 def _link(model: Any, learner: dict[str, Any]) -> str:
