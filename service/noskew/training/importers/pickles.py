@@ -1,5 +1,6 @@
 """Opens the user's pickles, including those of an older scikit-learn."""
 
+import sys
 import warnings
 from collections import UserList
 from pathlib import Path
@@ -7,11 +8,14 @@ from typing import Any
 
 import joblib
 import sklearn
+from sklearn._loss import _loss
 from sklearn.compose import _column_transformer
 from sklearn.exceptions import InconsistentVersionWarning
 from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression
 
 from noskew.errors import NoskewError
+from noskew.progress import say
 
 _OWN_CODE = "noskew serves only what the libraries' own classes do, so do that step in the client"
 
@@ -23,13 +27,19 @@ class _RemainderColsList(UserList[Any]):
 def load(path: Path) -> Any:
     path.open("rb").close()  # so that a missing or unreadable file is reported as that
     vars(_column_transformer).setdefault("_RemainderColsList", _RemainderColsList)
+    sys.modules.setdefault("_loss", _loss)  # as 1.6 names the module of a boosted model's loss
     with warnings.catch_warnings(record=True, action="always") as caught:
         try:
             loaded = joblib.load(path)
         except Exception as error:  # a pickle can raise anything
             raise NoskewError(f"{path} {_why_unreadable(error, caught)}") from None
-    if _saved_version(caught):
-        _upgrade(loaded, set())
+    saved = _saved_version(caught)
+    if saved:
+        say(
+            f"{path} was saved by scikit-learn {saved}; the parity check compares with what "
+            f"{sklearn.__version__} makes of it"
+        )
+        _upgrade(loaded, saved, set())
     return loaded
 
 
@@ -47,7 +57,7 @@ def _why_unreadable(error: Exception, caught: list[warnings.WarningMessage]) -> 
         name = str(error).split("'")[1]
         return f"holds your own class or function {name}: {_OWN_CODE}"
     module = (error.name or "") if isinstance(error, ModuleNotFoundError) else ""
-    if module and not module.startswith(("sklearn.", "_loss")):
+    if module and not module.startswith("sklearn."):
         return f"needs the module {module}: install it. If it is your own code: {_OWN_CODE}"
     saved = _saved_version(caught)
     if saved or "sklearn" in reason:
@@ -58,15 +68,30 @@ def _why_unreadable(error: Exception, caught: list[warnings.WarningMessage]) -> 
     return f"cannot be opened as a joblib or pickle file: {reason}"
 
 
-def _upgrade(value: Any, seen: set[int]) -> None:
+def _upgrade(value: Any, saved: str, seen: set[int]) -> None:
     """Give every imputer in it the attribute that later versions need to transform."""
     if id(value) in seen:
         return
     seen.add(id(value))
     if isinstance(value, SimpleImputer) and hasattr(value, "_fit_dtype"):
         vars(value).setdefault("_fill_dtype", value._fit_dtype)
+    if isinstance(value, LogisticRegression) and _has_lost_its_formula(value):
+        raise NoskewError(
+            f"scikit-learn {sklearn.__version__} gives other probabilities than {saved} did for "
+            f"this LogisticRegression: import it with {saved} installed"
+        )
     if hasattr(value, "get_params"):
         value = list(vars(value).values())
     if isinstance(value, list | tuple):
         for part in value:
-            _upgrade(part, seen)
+            _upgrade(part, saved, seen)
+
+
+def _has_lost_its_formula(model: Any) -> bool:
+    """Since 1.8, two classes always get a sigmoid, and more a softmax. Before, it was a choice."""
+    choice = vars(model).get("multi_class")
+    if choice is None or "multi_class" in LogisticRegression().get_params():
+        return False
+    if len(getattr(model, "classes_", ())) <= 2:
+        return bool(choice == "multinomial")
+    return choice == "ovr" or (choice != "multinomial" and model.solver == "liblinear")

@@ -1,5 +1,6 @@
 """CatBoost, by its own export to ONNX, which takes no categories or text."""
 
+import json
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from noskew.training.importers.estimators import trees
 from noskew.training.importers.estimators.boosters import Booster, ClassifyingBooster
 from noskew.training.importers.estimators.columns import Column, Outputs, unsupported
 from noskew.training.importers.estimators.conversion import Conversion
+from noskew.training.importers.estimators.tree_sums import leaf_sums
 
 
 def load(path: Path, file_format: str = "cbm") -> Any:
@@ -39,7 +41,7 @@ def convert(conversion: Conversion, model: Any, columns: list[Column]) -> Output
     if loss.startswith("Multi") and not loss.startswith("MultiClass"):
         raise unsupported(native, "it predicts several targets", "Fit one model for each")
     _, used = trees.used_columns(nodes, columns)
-    sums = trees.ensemble(conversion, nodes, graph.rounded(conversion.tensor(used)), width)
+    sums = leaf_sums(conversion, nodes, graph.rounded(conversion.tensor(used)), width)
     scale, bias = native.get_scale_and_bias()
     is_binary = is_classifier and not loss.startswith("MultiClass")
     sums = graph.pick(sums, [width - 1]) if is_binary else sums
@@ -56,6 +58,13 @@ def _exported_nodes(model: Any) -> trees.Nodes:
         raise unsupported(model, "CatBoost exports no model with cat_features or text", remedy)
     unscaled = model.copy()
     unscaled.set_scale_and_bias(1, np.zeros_like(np.ravel(model.get_scale_and_bias()[1])).tolist())
+    metadata = unscaled.get_metadata()
+    if metadata.get("class_params"):  # the export takes neither booleans nor floats for classes
+        classes = json.loads(metadata["class_params"])
+        names = list(map(str, model.classes_))
+        metadata["class_params"] = json.dumps(
+            classes | {"class_label_type": "String", "class_names": names}
+        )
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "model.onnx"
         try:

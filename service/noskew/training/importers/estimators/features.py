@@ -30,8 +30,11 @@ def plain_feature(field: Field) -> Feature:
 
 
 def usual_value(field: Field) -> float:
-    if field.thresholds and sum(map(len, field.thresholds)):
-        return float(np.median(np.concatenate(field.thresholds)))
+    if sum(map(len, field.thresholds)):
+        thresholds = np.concatenate(field.thresholds)
+        median = float(np.median(thresholds))
+        lie_between_whole_numbers = np.allclose(2 * thresholds, (2 * thresholds).round())
+        return float(np.floor(median + 1e-6)) if lie_between_whole_numbers else median
     if isinstance(field.fill, int | float) and not field.spread:
         return field.fill
     return field.spread[0] if field.spread else 1.0

@@ -11,6 +11,7 @@ from sklearn.dummy import DummyClassifier, DummyRegressor
 from noskew.training.importers.estimators import trees
 from noskew.training.importers.estimators.columns import Column, Outputs, unsupported
 from noskew.training.importers.estimators.conversion import Conversion
+from noskew.training.importers.estimators.tree_sums import leaf_sums
 
 
 def forest(conversion: Conversion, model: Any, columns: list[Column]) -> Outputs:
@@ -67,4 +68,4 @@ def _sums(conversion: Conversion, nodes: trees.Nodes, columns: list[Column], wid
             nodes[name] = np.array(nodes[name])[counts].tolist()
     _, used = trees.used_columns(nodes, columns)
     tensor = conversion.graph.rounded(conversion.tensor(used))
-    return trees.ensemble(conversion, nodes, tensor, width)
+    return leaf_sums(conversion, nodes, tensor, width)

@@ -1,5 +1,6 @@
 """Builds an ONNX graph, one operation at a time. A tensor is known by its name."""
 
+from collections.abc import Mapping
 from graphlib import TopologicalSorter
 from itertools import count
 from typing import Any
@@ -23,14 +24,15 @@ def indices(values: Any) -> np.ndarray:
 class GraphBuilder:
     """Tensors are [rows, values] in float64, as in the libraries, unless a comment says so."""
 
-    def __init__(self) -> None:
+    def __init__(self, prefix: str = "t") -> None:
+        self._prefix = prefix
         self._numbers = count()
         self._nodes: dict[str, onnx.NodeProto] = {}  # by each of their outputs
         self._constants: dict[str, TensorProto] = {}
         self.widest_row = 1  # the most values that one row becomes
 
     def new_name(self) -> str:
-        return f"t{next(self._numbers)}"
+        return f"{self._prefix}{next(self._numbers)}"
 
     def add(self, node: onnx.NodeProto) -> None:
         self._nodes.update(dict.fromkeys(node.output, node))
@@ -106,15 +108,17 @@ class GraphBuilder:
     def normalised(self, tensor: str) -> str:
         return self.op("Div", tensor, self.row_sum(tensor))
 
-    def top(self, tensor: str, how_many: int) -> tuple[str, str]:
-        """Each row's smallest values in order, and their positions."""
-        outputs = self.new_name(), self.new_name()
-        inputs = [tensor, self.constant(indices([how_many]))]
-        self.add(helper.make_node("TopK", inputs, outputs, axis=1, largest=0))
-        return outputs
+    def smallest(self, tensor: str, how_many: str, axis: int = 1) -> str:
+        """The positions of the smallest values along the axis, in order."""
+        values, positions = self.new_name(), self.new_name()
+        node = helper.make_node(
+            "TopK", [tensor, how_many], [values, positions], axis=axis, largest=0
+        )
+        self.add(node)
+        return positions
 
-    def to_onnx(self, width: int, outputs: dict[str, int]) -> bytes:
-        """With only what the outputs need. Each output is given with its type."""
+    def to_graph(self, inputs: Mapping[str, Any], outputs: dict[str, int]) -> onnx.GraphProto:
+        """With only what the outputs need. Each has a type, and each input a type and a shape."""
         needs: dict[str, list[str]] = {}
         pending = list(outputs)
         while pending:
@@ -126,14 +130,17 @@ class GraphBuilder:
         nodes = {
             id(self._nodes[name]): self._nodes[name] for name in ordered if name in self._nodes
         }
-        opsets = [helper.make_opsetid(domain, version) for domain, version in OPSETS.items()]
-        graph = helper.make_graph(
+        return helper.make_graph(
             list(nodes.values()),
             "imported",
-            [helper.make_tensor_value_info(INPUT, TensorProto.DOUBLE, ["rows", width])],
-            [helper.make_tensor_value_info(x, kind, ["rows", None]) for x, kind in outputs.items()],
+            [helper.make_tensor_value_info(name, *form) for name, form in inputs.items()],
+            [helper.make_tensor_value_info(name, kind, None) for name, kind in outputs.items()],
             [self._constants[name] for name in ordered if name in self._constants],
         )
+
+    def to_onnx(self, width: int, outputs: dict[str, int]) -> bytes:
+        graph = self.to_graph({INPUT: (TensorProto.DOUBLE, ["rows", width])}, outputs)
+        opsets = [helper.make_opsetid(domain, version) for domain, version in OPSETS.items()]
         model = helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION)
         helper.set_model_props(model, {WIDEST_ROW: str(self.widest_row)})
         serialised: bytes = model.SerializeToString()

@@ -9,6 +9,7 @@ from noskew.training.importers.estimators import encoding, trees
 from noskew.training.importers.estimators.columns import Column, Outputs
 from noskew.training.importers.estimators.conversion import Conversion
 from noskew.training.importers.estimators.lightgbm_trees import list_nodes
+from noskew.training.importers.estimators.tree_sums import leaf_sums
 
 
 def convert(conversion: Conversion, model: Any, columns: list[Column]) -> Outputs:
@@ -22,7 +23,7 @@ def convert(conversion: Conversion, model: Any, columns: list[Column]) -> Output
     roots = [_nested(tree, 0) for iteration in model._predictors for tree in iteration]
     nodes = list_nodes(roots, width)
     _, used = trees.used_columns(nodes, columns)
-    sums = trees.ensemble(conversion, nodes, conversion.tensor(used), width)
+    sums = leaf_sums(conversion, nodes, conversion.tensor(used), width)
     scores = graph.op("Add", sums, model._baseline_prediction)
     if is_classifier(model):
         return trees.linked(graph, "binary" if width == 1 else "softmax", scores)

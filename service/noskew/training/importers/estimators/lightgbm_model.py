@@ -12,6 +12,7 @@ from noskew.training.importers.estimators.columns import Column, Outputs, unsupp
 from noskew.training.importers.estimators.conversion import Conversion
 from noskew.training.importers.estimators.graph import GraphBuilder
 from noskew.training.importers.estimators.lightgbm_trees import list_nodes, splits
+from noskew.training.importers.estimators.tree_sums import leaf_sums
 
 _ZERO = float(np.float32(1e-35))  # LightGBM takes any smaller value for 0
 _LINKS = {
@@ -63,7 +64,7 @@ def convert(conversion: Conversion, model: Any, columns: list[Column]) -> Output
         is_zero = graph.op("LessOrEqual", graph.op("Abs", tensor), limits)
         tensor = graph.op("Where", is_zero, np.nan, tensor)
     tensor = trees.with_whole_codes(graph, tensor, is_category[places], used)
-    scores = trees.ensemble(conversion, nodes, tensor, width)
+    scores = leaf_sums(conversion, nodes, tensor, width)
     if dump["average_output"]:
         scores = graph.op("Div", scores, len(roots) // width)
     outputs = trees.linked(graph, _LINKS[objective], _with_settings(graph, scores, settings))
@@ -95,11 +96,12 @@ def _with_codes(
     conversion: Conversion, model: Any, booster: Any, columns: list[Column]
 ) -> list[Column]:
     """The booster keeps the levels of the frame's category columns, but not always their places."""
-    levels = booster.pandas_categorical or []
-    stated = booster.params.get("categorical_column") or booster.params.get("categorical_feature")
+    levels = booster.pandas_categorical
+    if not levels:
+        return columns
     places = [place for place, column in enumerate(columns) if frame_levels(column) is not None]
     if len(places) != len(levels):
-        places = sorted(stated or []) if levels else []
+        places = _places_of_levels(booster, levels)
     if len(places) != len(levels):
         remedy = "Call noskew.publish with rows whose columns have the types of the training frame"
         raise unsupported(model, "it does not say which columns its categories are of", remedy)
@@ -107,3 +109,14 @@ def _with_codes(
     for place, known in zip(places, levels, strict=True):
         coded[place] = encoding.as_codes(conversion, columns[place], known)
     return coded
+
+
+def _places_of_levels(booster: Any, levels: list[list[Any]]) -> list[int]:
+    """The columns that it took as categories, if only one choice of them has codes that fit."""
+    stated = booster.params.get("categorical_column") or booster.params.get("categorical_feature")
+    ranges = booster.dump_model(num_iteration=1)["feature_infos"]
+    codes = [ranges.get(name, {}).get("max_value", 0) for name in booster.feature_name()]
+    most_levels = max(map(len, levels))
+    places = sorted(place for place in stated or [] if codes[place] < most_levels)
+    fits = all(codes[place] < len(known) for place, known in zip(places, levels, strict=False))
+    return places if fits else []

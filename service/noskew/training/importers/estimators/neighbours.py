@@ -31,10 +31,11 @@ def convert(conversion: Conversion, model: Any, columns: list[Column]) -> Output
     wanted = min(count + 1, len(points))
     if exponent == 2:
         graph.widest_row = max(graph.widest_row, len(points))
-        _, candidates = graph.top(squared_distances(graph, tensor, points), wanted)
+        estimates = squared_distances(graph, tensor, points)
     else:
         graph.widest_row = max(graph.widest_row, points.size)
-        _, candidates = graph.top(_distances(graph, tensor, points, exponent), wanted)
+        estimates = _distances(graph, tensor, points, exponent)
+    candidates = graph.smallest(estimates, graph.constant(indices([wanted])))
     distances = _distances(graph, tensor, graph.op("Gather", points, candidates), exponent)
     if wanted > count:
         last, beyond = graph.pick(distances, [count - 1]), graph.pick(distances, [count])

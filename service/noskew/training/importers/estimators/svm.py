@@ -4,11 +4,11 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
-from onnx import helper
 
 from noskew.training.importers.estimators.columns import Column, Outputs, dense, unsupported
 from noskew.training.importers.estimators.conversion import Conversion
-from noskew.training.importers.estimators.graph import ML, GraphBuilder
+from noskew.training.importers.estimators.graph import GraphBuilder
+from noskew.training.importers.estimators.svm_probabilities import probabilities_of
 
 
 def regressor(conversion: Conversion, model: Any, columns: list[Column]) -> Outputs:
@@ -39,7 +39,7 @@ def classifier(conversion: Conversion, model: Any, columns: list[Column]) -> Out
         decision = graph.op("Add", votes, graph.op("Div", margins, limit))
     chosen = graph.largest(decision if model.break_ties and class_count > 2 else votes)
     has_probabilities = hasattr(model, "predict_proba")
-    probabilities = _probabilities(graph, model, scores, pairs) if has_probabilities else None
+    probabilities = probabilities_of(graph, model, scores, pairs) if has_probabilities else None
     return Outputs(probabilities, decision, chosen)
 
 
@@ -69,29 +69,3 @@ def squared_distances(graph: GraphBuilder, tensor: str, points: np.ndarray) -> s
     points, tensor = points - center, graph.op("Sub", tensor, center)
     products = graph.op("Gemm", tensor, -2 * points.T, (points**2).sum(axis=1))
     return graph.op("Add", products, graph.row_sum(graph.op("Mul", tensor, tensor)))
-
-
-def _probabilities(
-    graph: GraphBuilder, model: Any, scores: str, pairs: list[tuple[int, int]]
-) -> str:
-    """ONNX Runtime couples the pairs as libsvm does, in an SVM that only passes the scores on."""
-    class_count = len(model.classes_)
-    firsts, seconds = np.transpose(pairs)
-    outputs = [graph.new_name(), graph.new_name()]
-    node = helper.make_node(
-        "SVMClassifier",
-        [graph.single(scores)],
-        outputs,
-        domain=ML,
-        classlabels_ints=list(range(class_count)),
-        kernel_type="LINEAR",
-        kernel_params=[0.0, 0.0, 0.0],
-        support_vectors=np.eye(len(pairs)).ravel().tolist(),
-        vectors_per_class=np.bincount(firsts, minlength=class_count).tolist(),
-        coefficients=np.eye(class_count - 1)[:, seconds - 1].ravel().tolist(),
-        rho=[0.0] * len(pairs),
-        prob_a=model._probA.tolist(),
-        prob_b=model._probB.tolist(),
-    )
-    graph.add(node)
-    return graph.double(outputs[1])

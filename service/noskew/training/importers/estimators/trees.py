@@ -1,26 +1,15 @@
-"""Makes one ONNX tree ensemble of the nodes that skl2onnx or onnxmltools has listed.
-
-Their own ensembles round thresholds and sums to float32, whatever the library does.
-"""
+"""The nodes of trees, as skl2onnx and onnxmltools list them, and what boosters do around them."""
 
 from collections import defaultdict
 from typing import Any
 
 import numpy as np
-from onnx import AttributeProto, helper, numpy_helper
 
 from noskew.training.importers.estimators.arithmetic import note_thresholds
 from noskew.training.importers.estimators.columns import Column, Number, Outputs
-from noskew.training.importers.estimators.conversion import Conversion
-from noskew.training.importers.estimators.graph import ML, GraphBuilder
+from noskew.training.importers.estimators.graph import GraphBuilder
 
 Nodes = dict[str, list[Any]]  # the attributes of a TreeEnsembleRegressor
-
-_INTEGERS = (
-    "nodes_treeids", "nodes_nodeids", "nodes_truenodeids", "nodes_falsenodeids",
-    "nodes_missing_value_tracks_true", "nodes_featureids",
-    "target_treeids", "target_nodeids", "target_ids",
-)  # fmt: skip
 
 
 def no_nodes() -> Nodes:
@@ -66,38 +55,6 @@ def used_columns(nodes: Nodes, columns: list[Column]) -> tuple[list[int], list[C
         note_thresholds(columns[place], thresholds[is_split & (features == place)])
     nodes["nodes_featureids"] = np.where(is_split, used.searchsorted(features), 0).tolist()
     return used.tolist(), [columns[place] for place in used]
-
-
-def ensemble(
-    conversion: Conversion, nodes: Nodes, tensor: str, width: int, dtype: type = np.float64
-) -> str:
-    """[rows, width] sums of leaves. `dtype` is that of `tensor`, the thresholds and the adding."""
-    graph = conversion.graph
-    if dtype is np.float32 or not conversion.needs_all_digits:
-        return _summed(graph, nodes, tensor, width, dtype)
-    # The sums leave ONNX Runtime as float32. That holds a sum of coarse leaves exactly, and the
-    # sum of what they lack is so small that its rounding does not matter.
-    leaves = np.array(nodes["target_weights"], np.float64)
-    largest_sum = np.abs(leaves).max() * len(set(nodes["target_treeids"]))
-    grain = float(np.spacing(np.float32(max(2 * largest_sum, 1e-30))))
-    coarse = (leaves / grain).round() * grain
-    parts = [nodes | {"target_weights": part.tolist()} for part in (coarse, leaves - coarse)]
-    return graph.op("Add", *(_summed(graph, part, tensor, width, dtype) for part in parts))
-
-
-def _summed(graph: GraphBuilder, nodes: Nodes, tensor: str, width: int, dtype: type) -> str:
-    sums = graph.new_name()
-    node = helper.make_node("TreeEnsembleRegressor", [tensor], [sums], domain=ML, n_targets=width)
-    for name in _INTEGERS:
-        values = np.array(nodes[name], np.int64).tolist()
-        node.attribute.add(name=name, type=AttributeProto.INTS, ints=values)
-    modes = [mode if isinstance(mode, bytes) else mode.encode() for mode in nodes["nodes_modes"]]
-    node.attribute.add(name="nodes_modes", type=AttributeProto.STRINGS, strings=modes)
-    for name in ("nodes_values", "target_weights"):
-        numbers = numpy_helper.from_array(np.array(nodes[name], dtype))
-        node.attribute.append(helper.make_attribute(f"{name}_as_tensor", numbers))
-    graph.add(node)
-    return graph.double(sums)
 
 
 def linked(graph: GraphBuilder, link: str, scores: str) -> Outputs:

@@ -14,6 +14,8 @@ from noskew.training.importers.estimators.boosters import Booster, frame_levels
 from noskew.training.importers.estimators.columns import Coded, Column, Outputs, unsupported
 from noskew.training.importers.estimators.conversion import Conversion, raw_field
 from noskew.training.importers.estimators.graph import GraphBuilder, indices
+from noskew.training.importers.estimators.original import column_names
+from noskew.training.importers.estimators.tree_sums import leaf_sums
 
 _LINKS = {
     "binary:logistic": "binary",
@@ -91,7 +93,7 @@ def convert(conversion: Conversion, model: Any, columns: list[Column]) -> Output
     for marker in markers:
         tensor = graph.op("Where", graph.op("Equal", tensor, marker), np.nan, tensor)
     tensor = trees.with_whole_codes(graph, tensor, np.array(types)[places] == "c", used)
-    scores = trees.ensemble(conversion, nodes, graph.single(tensor), width, np.float32)
+    scores = leaf_sums(conversion, nodes, graph.single(tensor), width, np.float32)
     if conversion.needs_all_digits and link in ("binary", "softmax"):
         return Outputs(_float32_probabilities(graph, scores, link))
     return Outputs(trees.linked(graph, link, scores).values)
@@ -184,7 +186,7 @@ def _with_codes(
         if kind != "c":
             continue
         levels = _stored_levels(stored[place]) or frame_levels(column)
-        was_given_codes = getattr(model, "feature_names_in_", None) is None or not field
+        was_given_codes = not (column_names(model) and field)
         if levels:
             coded[place] = encoding.as_codes(conversion, column, levels)
         elif stored[place].get("values") or not was_given_codes:
