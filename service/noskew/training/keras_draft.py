@@ -9,10 +9,8 @@ from typing import Any
 
 import joblib
 import keras
-import pandas as pd
 
 from noskew.artifact.manifest import KERAS, SCALER, Manifest
-from noskew.errors import NoskewError
 from noskew.preprocessing.batch import Tensor
 from noskew.preprocessing.pictures.pixels import PixelRules
 from noskew.training import export, parity
@@ -46,20 +44,9 @@ def keras_draft(
         if manifest.image:
             inputs = PixelRules(manifest.image).prepare(parity.pixel_batch(rows)).inputs
         else:
-            inputs = _scaled(scaler, rows)
+            with warnings.catch_warnings(action="ignore"):
+                inputs = scaler.transform(rows)
         return run_keras(stored_model, inputs)
 
     libraries = export.libraries() | {name: metadata.version(name) for name in _LIBRARIES}
     return Draft(job, manifest, onnx, reference, originals, libraries)
-
-
-def _scaled(scaler: Any, rows: pd.DataFrame) -> Any:
-    """The rows as a notebook would hand them to Keras."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return scaler.transform(rows)
-    except (ValueError, TypeError, AttributeError) as error:
-        raise NoskewError(
-            f"the parity check failed: the scaler raised {repr(error)[:300]}; if a scikit-learn "
-            f"other than {metadata.version('scikit-learn')} saved it, fit and save it with this one"
-        ) from None

@@ -42,7 +42,7 @@ def load(path: Path) -> SavedNetwork:
     graph.output.add().ParseFromString(scores)
     libraries = {"onnx": metadata.version("onnx")}
     if model.producer_name:
-        libraries[model.producer_name] = model.producer_version
+        libraries["exporter"] = f"{model.producer_name} {model.producer_version}".strip()
     classes = _classes(graph, names[1]) if len(names) > 1 else []
     return SavedNetwork(model, inputs, run, libraries, classes=classes, has_labels=len(names) > 1)
 
