@@ -80,7 +80,8 @@ class Predictor:
         while image and batch.files:
             row = next(iter(batch.files))
             with batch.refusing(row):
-                picture = Picture(batch.files.pop(row), jpeg_megapixels, other_megapixels)
+                file = batch.files.pop(row)
+                picture = Picture(file, jpeg_megapixels, other_megapixels, image.resize)
                 yield picture
                 picture.decode(image, batch, row)
 

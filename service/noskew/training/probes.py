@@ -11,8 +11,13 @@ _VARIATIONS = 3  # of the example row; the last has a missing value wherever one
 
 def make_probes(predictor: Predictor) -> list[Probe]:
     rows = _probe_rows(predictor)
-    outputs = predictor.answer(rows).outputs.tolist()
-    return [Probe(row, output) for row, output in zip(rows, outputs, strict=True)]
+    answers = predictor.predict(predictor.reader.records(rows))
+    # An imported graph may be undefined for a variation, but the example must have an answer.
+    refused = answers.refused()
+    if 0 in refused:
+        answers.checked()
+    outputs = answers.outputs.tolist()
+    return [Probe(row, outputs[at]) for at, row in enumerate(rows) if at not in refused]
 
 
 def _probe_rows(predictor: Predictor) -> list[list[Any]]:

@@ -153,7 +153,11 @@ def _pictures(pixels: np.ndarray, manifest: Manifest) -> np.ndarray:
     if not manifest.image or pixels.size != len(pixels) * manifest.width:
         found = pixels.size // len(pixels)
         raise NoskewError(f"each checked picture must have {manifest.width} values, not {found}")
-    return pixels.reshape(len(pixels), *manifest.image.layouts[1])
+    image = manifest.image
+    has_channels_first = pixels.shape[1:] == (3, image.height, image.width)  # as in PyTorch
+    if has_channels_first and pixels.shape[1:] != image.layouts[-1]:
+        pixels = pixels.transpose(0, 2, 3, 1)
+    return pixels.reshape(len(pixels), *image.layouts[1])
 
 
 def _arrays(path: Path, manifest: Manifest) -> Labelled:

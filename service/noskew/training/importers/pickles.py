@@ -1,5 +1,6 @@
 """Opens the user's pickles, including those of an older scikit-learn."""
 
+import re
 import sys
 import warnings
 from collections import UserList
@@ -53,8 +54,8 @@ def _saved_version(caught: list[warnings.WarningMessage]) -> str | None:
 
 def _why_unreadable(error: Exception, caught: list[warnings.WarningMessage]) -> str:
     reason = f"{type(error).__name__}: {str(error)[:200]}"
-    if isinstance(error, AttributeError) and "__main__" in reason:
-        name = str(error).split("'")[1]
+    if isinstance(error, AttributeError) and "'__main__'" in reason:
+        name = next(x for x in re.findall(r"'([\w.]+)'", str(error)) if x != "__main__")
         return f"holds your own class or function {name}: {_OWN_CODE}"
     module = (error.name or "") if isinstance(error, ModuleNotFoundError) else ""
     if module and not module.startswith("sklearn."):
@@ -94,4 +95,4 @@ def _has_lost_its_formula(model: Any) -> bool:
         return False
     if len(getattr(model, "classes_", ())) <= 2:
         return bool(choice == "multinomial")
-    return choice == "ovr" or (choice != "multinomial" and model.solver == "liblinear")
+    return bool(choice == "ovr" or (choice != "multinomial" and model.solver == "liblinear"))

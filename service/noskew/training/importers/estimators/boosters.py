@@ -60,7 +60,7 @@ class ClassifyingBooster(Booster):
         return np.column_stack([1 - found, found]) if found.ndim == 1 else found
 
     def predict(self, rows: Any) -> np.ndarray:
-        return self.classes_[self.predict_proba(rows).argmax(axis=1)]
+        return np.asarray(self.classes_[self.predict_proba(rows).argmax(axis=1)])
 
 
 def frame_levels(column: Column) -> list[Any] | None:

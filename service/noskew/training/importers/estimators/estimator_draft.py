@@ -65,7 +65,7 @@ class EstimatorDraft(Draft):
             return np.zeros(len(rows), np.bool_)
         predictor = self.predictor()
         inputs = predictor.rules.prepare(parity.batch_of(predictor, rows)).inputs
-        is_tied = Network(self._onnx, 1, Graph([INPUT], [TIED]))(inputs)[0].ravel()
+        is_tied = Network(self._onnx, 1, Graph([INPUT], [TIED]))(inputs)[0].ravel().astype(np.bool_)
         differs = is_tied & ~parity.is_equal(served.outputs, expected, self.tolerance)
         if differs.any():
             say(f"warning: {differs.sum():,} of {len(rows):,} rows get another answer. {_TIE_NOTE}")

@@ -30,6 +30,8 @@ def plain_feature(field: Field) -> Feature:
 
 
 def usual_value(field: Field) -> float:
+    if field.levels:
+        return float(field.levels[0])
     if sum(map(len, field.thresholds)):
         thresholds = np.concatenate(field.thresholds)
         median = float(np.median(thresholds))
@@ -60,6 +62,10 @@ def with_what_it_accepts(
     accepting = []
     for field, feature in zip(fields, features, strict=True):
         feature = replace(feature, nullable=field.name in nullable)
+        if feature.categories is None and feature.example != row[field.name].iloc[0]:
+            feature = replace(
+                feature, example=float(row[field.name].iloc[0])
+            )  # one that it answers
         has_more_levels = field.is_category and feature.type != "boolean"
         if has_more_levels and answers({field.name: unseen_level(field.levels or [])}):
             feature = replace(feature, accepts_unseen=True, case_sensitive=True)

@@ -117,7 +117,7 @@ class GraphBuilder:
         self.add(node)
         return positions
 
-    def to_graph(self, inputs: Mapping[str, Any], outputs: dict[str, int]) -> onnx.GraphProto:
+    def to_graph(self, inputs: Mapping[str, Any], outputs: Mapping[str, int]) -> onnx.GraphProto:
         """With only what the outputs need. Each has a type, and each input a type and a shape."""
         needs: dict[str, list[str]] = {}
         pending = list(outputs)
@@ -138,7 +138,7 @@ class GraphBuilder:
             [self._constants[name] for name in ordered if name in self._constants],
         )
 
-    def to_onnx(self, width: int, outputs: dict[str, int]) -> bytes:
+    def to_onnx(self, width: int, outputs: Mapping[str, int]) -> bytes:
         graph = self.to_graph({INPUT: (TensorProto.DOUBLE, ["rows", width])}, outputs)
         opsets = [helper.make_opsetid(domain, version) for domain, version in OPSETS.items()]
         model = helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION)

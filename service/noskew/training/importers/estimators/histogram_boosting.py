@@ -1,14 +1,16 @@
-"""scikit-learn's histogram boosting, whose trees are of LightGBM's kind."""
+"""scikit-learn's histogram boosting, which compares in float64."""
 
 from typing import Any
 
 import numpy as np
+from skl2onnx.common.tree_ensemble import (
+    add_tree_to_attribute_pairs_hist_gradient_boosting as add_tree,
+)
 from sklearn.base import is_classifier
 
 from noskew.training.importers.estimators import encoding, trees
 from noskew.training.importers.estimators.columns import Column, Outputs
 from noskew.training.importers.estimators.conversion import Conversion
-from noskew.training.importers.estimators.lightgbm_trees import list_nodes
 from noskew.training.importers.estimators.tree_sums import leaf_sums
 
 
@@ -20,8 +22,7 @@ def convert(conversion: Conversion, model: Any, columns: list[Column]) -> Output
         encoder = model._preprocessor.named_transformers_["encoder"]
         columns = encoding.encode(conversion, encoder, categories) + numbers
     graph, width = conversion.graph, model.n_trees_per_iteration_
-    roots = [_nested(tree, 0) for iteration in model._predictors for tree in iteration]
-    nodes = list_nodes(roots, width)
+    nodes = _list_nodes([tree for iteration in model._predictors for tree in iteration], width)
     _, used = trees.used_columns(nodes, columns)
     sums = leaf_sums(conversion, nodes, conversion.tensor(used), width)
     scores = graph.op("Add", sums, model._baseline_prediction)
@@ -30,22 +31,18 @@ def convert(conversion: Conversion, model: Any, columns: list[Column]) -> Output
     return trees.linked(graph, "exp" if model.loss in ("poisson", "gamma") else "", scores)
 
 
-def _nested(tree: Any, index: int) -> dict[str, Any]:
-    """A node as LightGBM writes it, since skl2onnx takes splits on categories for numbers."""
-    node = tree.nodes[index]
-    if node["is_leaf"]:
-        return {"leaf_value": float(node["value"])}
-    threshold: float | str = float(node["num_threshold"])
-    if node["is_categorical"]:
-        bitset = tree.raw_left_cat_bitsets[node["bitset_idx"]]
-        codes = np.flatnonzero(np.unpackbits(bitset.view(np.uint8), bitorder="little"))
-        threshold = "||".join(map(str, codes))
-    return {
-        "split_feature": int(node["feature_idx"]),
-        "decision_type": "==" if node["is_categorical"] else "<=",
-        "threshold": threshold,
-        "missing_type": "NaN",
-        "default_left": bool(node["missing_go_to_left"]),
-        "left_child": _nested(tree, node["left"]),
-        "right_child": _nested(tree, node["right"]),
-    }
+def _list_nodes(predictors: list[Any], width: int) -> trees.Nodes:
+    """The trees take turns among `width` outputs. skl2onnx takes every split for one on numbers."""
+    nodes = trees.no_nodes()
+    sets: list[list[int]] = []
+    for number, tree in enumerate(predictors):
+        start = len(nodes["nodes_modes"])
+        add_tree(nodes, False, tree, number, 1.0, number % width, False)
+        for place in np.flatnonzero(tree.nodes["is_categorical"] > tree.nodes["is_leaf"]):
+            bitset = tree.raw_left_cat_bitsets[tree.nodes["bitset_idx"][place]]
+            nodes["nodes_modes"][start + place] = "BRANCH_EQ"
+            nodes["nodes_values"][start + place] = len(sets)
+            bits = np.unpackbits(bitset.view(np.uint8), bitorder="little")
+            sets.append(np.flatnonzero(bits).tolist())
+    trees.unroll_sets(nodes, sets)
+    return nodes

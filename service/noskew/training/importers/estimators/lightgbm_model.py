@@ -1,17 +1,18 @@
 """LightGBM, which compares in float64."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import lightgbm
 import numpy as np
+from onnxmltools.convert.lightgbm.operator_converters import LightGbm
 
 from noskew.training.importers.estimators import encoding, trees
 from noskew.training.importers.estimators.boosters import Booster, frame_levels
 from noskew.training.importers.estimators.columns import Column, Outputs, unsupported
 from noskew.training.importers.estimators.conversion import Conversion
 from noskew.training.importers.estimators.graph import GraphBuilder
-from noskew.training.importers.estimators.lightgbm_trees import list_nodes, splits
 from noskew.training.importers.estimators.tree_sums import leaf_sums
 
 _ZERO = float(np.float32(1e-35))  # LightGBM takes any smaller value for 0
@@ -50,13 +51,13 @@ def convert(conversion: Conversion, model: Any, columns: list[Column]) -> Output
     columns = _with_codes(conversion, model, booster, columns)
     roots = [tree["tree_structure"] for tree in dump["tree_info"]]
     zero_is_missing, is_category = np.zeros((2, len(columns)), np.bool_)
-    for node in (node for root in roots for node in splits(root)):
+    for node in (node for root in roots for node in _splits(root)):
         is_category[node["split_feature"]] |= node["decision_type"] == "=="
         zero_is_missing[node["split_feature"]] |= node["missing_type"] == "Zero"
         _settle_missing(node)
 
     graph, width = conversion.graph, dump["num_tree_per_iteration"]
-    nodes = list_nodes(roots, width)
+    nodes = _list_nodes(roots, width)
     places, used = trees.used_columns(nodes, columns)
     tensor = conversion.tensor(used)
     if zero_is_missing.any():
@@ -70,6 +71,29 @@ def convert(conversion: Conversion, model: Any, columns: list[Column]) -> Output
     outputs = trees.linked(graph, _LINKS[objective], _with_settings(graph, scores, settings))
     has_decision = hasattr(model, "decision_function")
     return Outputs(outputs.values, scores if has_decision else None)
+
+
+def _splits(root: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    pending = [root]
+    while pending:
+        node = pending.pop()
+        if "left_child" in node:
+            yield node
+            pending += [node["left_child"], node["right_child"]]
+
+
+def _list_nodes(roots: list[dict[str, Any]], width: int) -> trees.Nodes:
+    """The trees take turns among `width` outputs."""
+    nodes = trees.no_nodes()
+    sets: list[list[int]] = []
+    for number, root in enumerate(roots):
+        for node in _splits(root):
+            if node["decision_type"] == "==":
+                sets.append([int(code) for code in str(node["threshold"]).split("||") if code])
+                node["threshold"] = len(sets) - 1
+        LightGbm._parse_tree_structure(number, number % width, 1.0, root, nodes)
+    trees.unroll_sets(nodes, sets)
+    return trees.as_regressor(nodes)
 
 
 def _settle_missing(node: dict[str, Any]) -> None:

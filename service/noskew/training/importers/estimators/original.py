@@ -51,7 +51,7 @@ class Original:
     def outputs(self, rows: pd.DataFrame) -> np.ndarray:
         """[rows, 1] values, or probabilities. Without those, the predicted class has 1."""
         if self.classes and not self.has_probabilities:
-            return np.eye(len(self.classes))[self.chosen(rows)]
+            return np.eye(len(self.classes)).take(self.chosen(rows), axis=0)
         with _calling():
             if self.classes:
                 return np.asarray(self.model.predict_proba(self._inputs(rows)))

@@ -58,7 +58,7 @@ def _iteration(name: str, count: int) -> Any:
         step = body.op("Mul", body.op("Div", excess(shares), diagonal), only_one_class)
         shares = body.normalised(body.op("Add", shares, step))
     any_moved = body.op("Greater", body.op("ReduceSum", body.double(is_moving), keepdims=0), 0)
-    inputs = {
+    inputs: dict[str, tuple[int, list[int] | None]] = {
         number: (TensorProto.INT64, []),
         go_on: (TensorProto.BOOL, []),
         before: (TensorProto.DOUBLE, None),

@@ -191,7 +191,8 @@ def _with_codes(
             coded[place] = encoding.as_codes(conversion, column, levels)
         elif stored[place].get("values") or not was_given_codes:
             remedy = "Call noskew.publish with rows that have the training frame's categories"
-            raise unsupported(model, "it lacks the names of its categories", remedy)
+            why = "XGBoost keeps its categories' names only since 3.1, and only if all are ASCII"
+            raise unsupported(model, why, remedy)
     return coded
 
 
