@@ -181,7 +181,7 @@ def _warn_of_leakage(dataset: Dataset) -> list[str]:
         f"warning: {name} gives the target away (it alone explains {1 - share:.1%} of it); "
         "if it is not known at the time of a prediction, leave it out with --drop"
         for name, share in unexplained_variance(rows, truth, bool(dataset.classes)).items()
-        if share < _LEAKAGE_SHARE
+        if share < _LEAKAGE_SHARE and name != dataset.split.time
     ]
     for note in notes:
         say(note)
