@@ -11,7 +11,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cache
+from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 import psutil
 
@@ -29,6 +31,13 @@ _PACKAGES = {
     "keras": [*_PINS, *_UVICORN, "tensorflow-cpu"],
     "mosec": [*_PINS, "mosec==0.9.8", "orjson", "onnxruntime"],
     "mlserver": ["mlserver==1.7.1", "uvloop==0.21.0", "httptools", "orjson", "onnxruntime"],
+    "joblib": [*_PINS, *_UVICORN, "orjson", "pandas", "scikit-learn", "xgboost-cpu"],
+    "mlserver-runtimes": [
+        *("mlserver==1.7.1", "mlserver-sklearn==1.7.1", "mlserver-xgboost==1.7.1"),
+        *("uvloop==0.21.0", "httptools", "orjson"),
+        f"scikit-learn=={metadata.version('scikit-learn')}",  # the pickles are made here
+        f"xgboost=={metadata.version('xgboost-cpu')}",
+    ],
     "triton": ["nvidia-pytriton==0.7.0", "orjson", "onnxruntime"],
     "skrub": [*_UVICORN, "orjson", "skrub==0.11.0"],
     "tables": ["skrub==0.11.0", "catboost==1.2.10"],
@@ -73,7 +82,7 @@ def install(name: str) -> Path:
     folder = SCRATCH / f"{name}-{python_version()}"
     uv = [sys.executable, "-m", "uv", "--quiet"]
     if not folder.exists():
-        is_too_new = name == "mlserver" and python_version() not in ("3.11", "3.12")
+        is_too_new = name.startswith("mlserver") and python_version() not in ("3.11", "3.12")
         python = _MLSERVER_PYTHON if is_too_new else PYTHON
         subprocess.run([*uv, "venv", "--python", python, folder], check=True)
     install = [*uv, "pip", "install", "--compile-bytecode", "--python", str(folder)]
@@ -106,10 +115,11 @@ def mosec(setup: Setup, batching: bool) -> Launch:
     )
 
 
-def mlserver(setup: Setup, batching: bool) -> Launch:
-    folder = SCRATCH / f"mlserver-models-{batching}"
-    for name in ("boston", "digits"):
-        model: dict[str, object] = {"name": name, "implementation": "with_mlserver.Runtime"}
+def write_mlserver_settings(
+    folder: Path, models: dict[str, Any], setup: Setup, batching: bool
+) -> None:
+    for name, runtime in models.items():
+        model = {"name": name, **runtime}
         if batching:
             model |= {"max_batch_size": 32, "max_batch_time": 0.001}
         (folder / name).mkdir(parents=True, exist_ok=True)
@@ -123,6 +133,12 @@ def mlserver(setup: Setup, batching: bool) -> Launch:
         "metrics_endpoint": None,
     }
     (folder / "settings.json").write_text(json.dumps(settings))
+
+
+def mlserver(setup: Setup, batching: bool) -> Launch:
+    folder = SCRATCH / f"mlserver-models-{batching}"
+    models = {name: {"implementation": "with_mlserver.Runtime"} for name in ("boston", "digits")}
+    write_mlserver_settings(folder, models, setup, batching)
     return Launch(
         [install("mlserver") / "mlserver", "start", folder],
         {"PYTHONPATH": str(PEERS), "BENCHMARK_KEY": setup.key},

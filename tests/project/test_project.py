@@ -105,7 +105,7 @@ def test_installed_elsewhere_it_serves_the_shipped_models(tmp_path, source):
     ]
     with Server(None, launcher=[tmp_path / "env/bin/noskew"], cwd=tmp_path) as server:
         assert [model["name"] for model in server.get("/models").json()["models"]] == SHIPPED_NAMES
-        assert server.answer("car-price", CAR)["version"] == 1
+        assert server.answer("car-price", CAR)["version"] == 2
         for path in (
             "/docs",
             "/static/swagger-ui.css",

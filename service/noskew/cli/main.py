@@ -11,12 +11,7 @@ from noskew.cli.arguments import parser
 from noskew.errors import NoskewError
 from noskew.tables.options import ReadOptions
 
-# The extra that brings a module in, where that is not `import`.
-_EXTRAS = {
-    "duckdb": "history",
-    "opentelemetry": "otel",
-    **dict.fromkeys(["h5py", "keras", "tensorflow", "tf2onnx"], "train"),
-}
+_ONLY_IN_TRAIN = {"h5py", "keras", "tensorflow", "tf2onnx"}  # of the extras `train` and `import`
 
 
 def run(work: Callable[[], int | None]) -> NoReturn:
@@ -35,9 +30,8 @@ def run(work: Callable[[], int | None]) -> NoReturn:
 
 def _reason(error: Exception) -> str:
     if isinstance(error, ModuleNotFoundError):
-        extra = _EXTRAS.get(str(error.name).partition(".")[0], "import")
-        if sys.argv[1:2] == ["train"]:
-            extra = "train"
+        needs_keras = str(error.name).partition(".")[0] in _ONLY_IN_TRAIN
+        extra = "import" if sys.argv[1:2] == ["import"] and not needs_keras else "train"
         remedy = f"this command needs noskew's extra `{extra}` (pip install '.[{extra}]')"
         return f"{error.name} is not installed: {remedy}"
     if isinstance(error, OSError) and error.strerror:
