@@ -95,7 +95,11 @@ def run_noskew(table: Table, folder: Path) -> float:
             return subprocess.run(command, env=environment, stdout=log, stderr=log).returncode
 
         started = time.perf_counter()
-        if run("train", folder / "train.csv", "--target", table.target, "--name", "table"):
+        # The rivals are fitted for the mean absolute error, which the median minimises.
+        options = ["--predict", "median"] if table.measure == "MAE" else []
+        if run(
+            "train", folder / "train.csv", "--target", table.target, "--name", "table", *options
+        ):
             sys.exit(f"noskew could not train on {table.path.name}: see {log.name}")
         seconds = time.perf_counter() - started
         run("predict", "table", folder / "test.csv", "--output", answers)
