@@ -69,6 +69,7 @@ CLAIMS = prices(4000).assign(y=np.random.default_rng(0).poisson(0.05, 4000) * np
 DAMAGED = {
     "a part of the file": (prices(600, 0, 30), prices(600, 0, 30).head(50), "clearly worse than"),
     "a few new rows": (prices(600, 0, 30), prices(50, 1, 30), "clearly worse than"),
+    "too few rows to tell": (prices(600, 0, 10), prices(35, 2, 10), "far fewer rows"),
     "a shuffled column": (patients(), shuffled(patients(), "age"), "may be damaged"),
     "a shuffled lesser column": (prices(), shuffled(prices(), "age"), "tells less of the target"),
     "a shuffled target": (patients(), shuffled(patients(), "y"), "may be damaged"),

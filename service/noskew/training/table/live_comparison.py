@@ -32,6 +32,7 @@ _FAR_WORSE = 5
 _AS_POOR = 1.5
 _FAR_OFF_TOTAL = 3
 _SAME_FILE = 0.9  # a file with this share of the live version's rows may be its file, or that grown
+_SHRUNK_FILE = 0.5
 _CHANGED = "a column may be damaged, or units or labels have changed, which its clients must follow"
 
 
@@ -64,19 +65,22 @@ def objection(live: Predictor, new: Predictor, dataset: Dataset, outputs: Number
     record, measure = live.manifest.held_out, measure_of(new.manifest)
     # Later rows and new entities are harder than random ones, so such answers are not alike.
     is_split_alike = not live.manifest.split or live.manifest.split.kind == dataset.split.kind
+    size = len(outputs) / max(1, sum(live.manifest.rows.values()))  # against the live one's file
     if record and is_split_alike:
-        return _by_record(rows, live, record, measure)
+        return _by_record(rows, live, record, measure, size)
 
     compared, margin = rows, _MARGIN
-    if len(outputs) >= _SAME_FILE * sum(live.manifest.rows.values()):
+    if size >= _SAME_FILE:
         # The live version may know any of these rows. So does the new one, as it is published.
         served = parity.serve(new, as_sent(dataset, rows.positions)).outputs
         compared = replace(rows, new=_of_live_classes(served, live.manifest))
         margin = _MARGIN_ON_LEARNED_ROWS
-    return _worse_model(compared, live, measure, margin) or _other_file(rows, live, None)
+    return _worse_model(compared, live, measure, margin, size) or _other_file(rows, live, None)
 
 
-def _by_record(rows: _Rows, live: Predictor, record: HeldOut, measure: Measure) -> str | None:
+def _by_record(
+    rows: _Rows, live: Predictor, record: HeldOut, measure: Measure, size: float
+) -> str | None:
     """Where the live version knows a row, the answer in its record counts."""
     recall = held_out.look_up(record, rows.fingerprints)
     unflattered = rows.live.copy()
@@ -88,7 +92,7 @@ def _by_record(rows: _Rows, live: Predictor, record: HeldOut, measure: Measure) 
     # A grown file may have added harder rows, so it is judged on the old ones.
     usual = rows.only(recall.is_known) if recall.found_share >= _SAME_FILE else rows
     return (
-        _worse_model(compared, live, measure, _MARGIN)
+        _worse_model(compared, live, measure, _MARGIN, size)
         or _other_file(rows, live, record)
         or _poorer_file(usual, live, record)
     )
@@ -133,7 +137,9 @@ def _of_live_classes(outputs: Numbers, live: Manifest) -> Numbers:
     return shares
 
 
-def _worse_model(rows: _Rows, live: Predictor, measure: Measure, margin: float) -> str | None:
+def _worse_model(
+    rows: _Rows, live: Predictor, measure: Measure, margin: float, size: float
+) -> str | None:
     if len(rows.new) < 2:
         return None
     scored = replace(rows.scored, measure=measure)
@@ -141,13 +147,16 @@ def _worse_model(rows: _Rows, live: Predictor, measure: Measure, margin: float) 
     new_text, live_text = number_text(new_score), number_text(live_score)
     on_rows = f"on the same {len(rows.new):,} rows"
     say(f"{measure} {on_rows}: this version {new_text}, live version {live_text}")
-    matters = new_score - live_score > _NEGLIGIBLE * scored.score(scored.constant())
-    if not matters or not scored.is_worse(rows.new, rows.live, margin, rows.fingerprints):
+    negligible = _NEGLIGIBLE * scored.score(scored.constant())
+    if new_score - live_score <= max(margin * live_score, negligible):
         return None
-    return (
-        f"its {measure} of {new_text} is clearly worse than the {live_text} "
-        f"of live version {live.version} {on_rows}"
-    )
+    than = f"than the {live_text} of live version {live.version} {on_rows}"
+    if scored.is_worse(rows.new, rows.live, margin, rows.fingerprints):
+        return f"its {measure} of {new_text} is clearly worse {than}"
+    # A file that was cut short has too few rows to prove anything, so the doubt is against it.
+    if size < _SHRUNK_FILE:
+        return f"it has far fewer rows, and its {measure} of {new_text} is worse {than}"
+    return None
 
 
 def _other_file(rows: _Rows, live: Predictor, record: HeldOut | None) -> str | None:
