@@ -228,6 +228,15 @@ def test_the_baselines_predict_the_mean_or_the_median_as_the_network_does(object
         assert outputs[:, 0] == pytest.approx([1000 * expected, 5000 * expected], rel=0.1)
 
 
+def test_the_baselines_take_weights():
+    inputs = np.random.default_rng(0).uniform(size=(1000, 1))
+    is_heavy = np.arange(1000) % 2
+    truth = 10 * inputs[:, 0] + 10 * is_heavy
+    fitter = Baselines(Objective("squared error"), 0)
+    for outputs in fitter.outputs(inputs, truth, 1 + 8 * is_heavy, inputs).values():
+        assert np.abs(outputs - (10 * inputs + 9)).mean() < 0.7
+
+
 def test_the_trees_stop_in_time(monkeypatch):
     """On a clock that gains a second with every tree."""
     rounds = [0]

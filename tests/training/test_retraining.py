@@ -47,6 +47,7 @@ HONEST = {
     "grown from a few rows": (WIDE.head(75), prices(1000, seed=1, noise_columns=50)),
     "grown by harder rows": (prices(), pd.concat([prices(), prices(seed=1, noise=60)])),
     "other rows": (patients(), patients(seed=1)),
+    "a field matters less": (prices(), prices(seed=1).eval("y = y + 0.25 * age")),
     "prices rose": (prices(), prices(seed=1).eval("y = 1.15 * y")),
 }
 
@@ -69,9 +70,10 @@ CLAIMS = prices(4000).assign(y=np.random.default_rng(0).poisson(0.05, 4000) * np
 DAMAGED = {
     "a part of the file": (prices(600, 0, 30), prices(600, 0, 30).head(50), "clearly worse than"),
     "a few new rows": (prices(600, 0, 30), prices(50, 1, 30), "clearly worse than"),
-    "too few rows to tell": (prices(600, 0, 10), prices(35, 2, 10), "far fewer rows"),
+    "too few rows to tell": (prices(600, 0, 5), prices(35, 1, 5), "far fewer rows"),
     "a shuffled column": (patients(), shuffled(patients(), "age"), "may be damaged"),
-    "a shuffled lesser column": (prices(), shuffled(prices(), "age"), "tells less of the target"),
+    "a shuffled lesser column": (prices(), shuffled(prices(), "age"), "relies on 'age'"),
+    "a lost column": (prices(), prices().assign(age=40), "tells less of the target"),
     "a shuffled target": (patients(), shuffled(patients(), "y"), "may be damaged"),
     "swapped labels": (patients(), patients().replace({"ill": "well", "well": "ill"}), "labels"),
     "a target times five": (prices(), prices().eval("y = 5 * y"), "units"),
@@ -101,7 +103,7 @@ def test_many_equal_rows_are_one_piece_of_luck():
 def test_a_damaged_retrain_may_be_staged_with_a_warning(train, tmp_path):
     train(prices())
     staged = train(shuffled(prices(), "age"), stage=True)
-    assert staged.card["notes"][-1].startswith("warning: this file tells less")
+    assert staged.card["notes"][-1].startswith("warning: live version 1 relies on")
     assert (staged.version, registry.live_version(tmp_path, "m").version) == (2, 1)
 
 

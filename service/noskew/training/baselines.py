@@ -5,6 +5,7 @@ They get the network's inputs, in float64, and its loss and its transform of the
 
 import math
 import warnings
+from collections.abc import Callable
 from time import monotonic
 from typing import Any
 
@@ -15,6 +16,7 @@ from threadpoolctl import threadpool_limits
 
 from noskew.predictor.scores import Measure, Numbers
 from noskew.training.objective import Objective
+from noskew.training.tree_bins import fit_bins
 
 ROUNDS = 100  # of boosting, as scikit-learn has it
 _TIMED_ROUNDS = 3
@@ -82,9 +84,10 @@ class Baselines:
         # Without early stopping the trees grow too sure. It sets a tenth of each class aside.
         can_stop_early = bool(rows_per_class.min() > 1 and len(truth) >= 100 * len(present))
         trees = HistGradientBoostingClassifier(early_stopping=can_stop_early, random_state=0)
-        self._grow(trees, inputs, truth, weights)
+        to_bins = self._grow(trees, inputs, truth, weights)
         to_all_classes = np.eye(self._class_count)[present]
-        return [model.predict_proba(test_inputs) @ to_all_classes for model in (linear, trees)]
+        found = linear.predict_proba(test_inputs), trees.predict_proba(to_bins(test_inputs))
+        return [probabilities @ to_all_classes for probabilities in found]
 
     def _regress(
         self, inputs: Numbers, truth: Numbers, weights: Numbers | None, test_inputs: Numbers
@@ -102,30 +105,39 @@ class Baselines:
         else:
             linear, loss = Ridge().fit(inputs, targets, weights), "squared_error"
         trees = HistGradientBoostingRegressor(loss, random_state=0)
-        self._grow(trees, inputs, targets, weights)
+        to_bins = self._grow(trees, inputs, targets, weights)
 
-        outputs = [model.predict(test_inputs)[:, None] * unit for model in (linear, trees)]
+        found = linear.predict(test_inputs), trees.predict(to_bins(test_inputs))
+        outputs = [values[:, None] * unit for values in found]
         if offset is not None:
             outputs = [np.exp(output) - offset for output in outputs]
         if power or offset is not None:  # on a logarithm, one extreme input gives an absurd answer
             outputs = [output.clip(max=truth.max()) for output in outputs]
         return outputs
 
-    def _grow(self, trees: Any, inputs: Numbers, targets: Numbers, weights: Numbers | None) -> None:
-        """Time a few rounds, and go on for as many as half of the time that is left allows."""
+    def _grow(
+        self, trees: Any, inputs: Numbers, targets: Numbers, weights: Numbers | None
+    ) -> Callable[[Numbers], Numbers]:
+        """Time a few rounds, and go on for as many as half of the time that is left allows.
+
+        Returns what makes the trees' inputs of other rows.
+        """
+        to_bins = np.asarray if weights is None else fit_bins(inputs, trees.max_bins)
+        inputs = to_bins(inputs)
         trees.set_params(warm_start=True, max_iter=_TIMED_ROUNDS)
         done = 0
         while trees.max_iter > done:
             started = monotonic()
             trees.fit(inputs, targets, weights)
             if trees.n_iter_ < trees.max_iter:  # it stopped early, at its best
-                return
+                return to_bins
             seconds_per_round = (monotonic() - started) / (trees.max_iter - done)
             done = trees.max_iter
             affordable = self.seconds_left / 2 / max(seconds_per_round, 1e-9)
             if affordable >= min(_TIMED_ROUNDS, ROUNDS - done):
                 trees.set_params(max_iter=int(min(ROUNDS, done + affordable)))
         self.fewest_rounds = min(self.fewest_rounds, done)
+        return to_bins
 
 
 def _median_regression(inputs: Numbers, targets: Numbers, weights: Numbers | None) -> Any:

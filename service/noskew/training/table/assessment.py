@@ -12,8 +12,9 @@ from noskew.training import evaluation, report
 from noskew.training.data.dataset import Dataset
 from noskew.training.draft import Draft
 from noskew.training.table import held_out
+from noskew.training.table.compared_rows import measure_of
 from noskew.training.table.comparison import compare_with_baselines, print_comparison
-from noskew.training.table.live_comparison import measure_of, objection
+from noskew.training.table.live_comparison import objection
 from noskew.training.table.threshold import decide_threshold
 from noskew.training.table.trained import Trained
 

@@ -10,7 +10,7 @@ from noskew.predictor.scores import Numbers, number_text
 from noskew.progress import say
 from noskew.training import baselines, evaluation
 from noskew.training.baselines import Baselines
-from noskew.training.table.live_comparison import measure_of
+from noskew.training.table.compared_rows import measure_of
 from noskew.training.table.trained import Trained
 
 Comparison = dict[str, dict[str, float]]
