@@ -37,7 +37,7 @@ class EstimatorDraft(Draft):
         libraries = {
             name: sys.modules[module].__version__
             for module, name in _LIBRARIES.items()
-            if module in sys.modules
+            if sys.modules.get(module)
         }
         super().__init__(job, manifest, onnx, original.outputs, {}, libraries)
         self._original, self._onnx, self._has_ties = original, onnx, has_ties
