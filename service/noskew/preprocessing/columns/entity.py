@@ -18,7 +18,7 @@ from noskew.schema import Feature, category_key
 KEY = "entities"  # in a feature's notation
 
 _CODE = "unseen_entity"
-_MESSAGE = "was not seen in training; the model is far less accurate for new ones, as its card says"
+_MESSAGE = "was not seen in training; the model may be far less accurate for new ones"
 
 
 def digests(cells: Iterable[Any]) -> str:

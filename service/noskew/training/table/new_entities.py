@@ -142,7 +142,8 @@ def _described(name: str, usual: dict[str, float], on_new: dict[str, float]) -> 
     note = (
         f"warning: rows repeat each {shown(name)}, and the model does far worse on new ones. "
         f"Cross-validated, known ones get {listed(usual)}; new ones get {listed(on_new)}. "
-        f"To train and test for new ones, pass {command_option('group', name)}"
+        f"To train and test for new ones, pass {command_option('group', name)}, with --force or "
+        "another name"
     )
     metrics = {f"new_entity_{metric}": value for metric, value in on_new.items()}
     return EntityScore(name, metrics, note)

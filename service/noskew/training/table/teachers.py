@@ -17,6 +17,7 @@ from noskew.training.table import losses
 from noskew.training.table.bins import Bins
 from noskew.training.table.folds import FoldTrainer
 from noskew.training.table.hyperparameters import Hyperparameters
+from noskew.training.tree_bins import fit_bins
 
 # Trees are fitted on tables of up to this many inputs times rows. On larger ones they take longer
 # than the networks, and add little to them.
@@ -169,18 +170,22 @@ def _fit_boosting(
         "early_stopping": False,
         "random_state": trainer.seed,
     }
+    # With weights, scikit-learn takes many times longer to find its own bins.
+    to_bins = np.asarray if weights is None else fit_bins(inputs, settings["max_bins"])
+    inputs = to_bins(inputs)
     if targets.shape[1] == 1:
         # A fold may have only zeros, which the Poisson loss cannot take.
         loss = "poisson" if trainer.objective.power and targets.any() else "squared_error"
         regressor = HistGradientBoostingRegressor(loss, learning_rate=0.09, **settings)
         regressor.fit(inputs, targets[:, 0], weights)
-        return lambda rows: regressor.predict(rows)[:, None]
+        return lambda rows: regressor.predict(to_bins(rows))[:, None]
     classifier = HistGradientBoostingClassifier(learning_rate=0.06, **settings)
     classifier.fit(inputs, targets.argmax(axis=1), weights)
     to_all_classes = np.eye(targets.shape[1])[classifier.classes_]  # these rows may lack some
 
     def logits(rows: Tensor) -> Numbers:
-        probabilities = classifier.predict_proba(rows)[:, : len(to_all_classes)] @ to_all_classes
+        of_present = classifier.predict_proba(to_bins(rows))[:, : len(to_all_classes)]
+        probabilities = of_present @ to_all_classes
         result: Numbers = np.log(probabilities + 1e-6)
         return result
 
