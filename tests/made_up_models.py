@@ -50,8 +50,8 @@ def _publish(root, name, manifest, onnx, probe):
     store.publish(root, name, {"manifest.json": manifests.encode(manifest), "model.onnx": onnx})
 
 
-def publish_table_model(root, name, width=1, matrix_products=0):
-    features = [Feature(f"x{n}", "number", example=0.0) for n in range(width)]
+def publish_table_model(root, name, width=1, matrix_products=0, **details):
+    features = [Feature(f"x{n}", "number", example=0.0, **details) for n in range(width)]
     manifest = manifests.Manifest(
         "regression", "y", features, [Input(n, "value") for n in range(width)]
     )

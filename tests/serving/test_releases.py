@@ -16,6 +16,7 @@ from noskew.artifact import store
 from noskew.cli.label import label
 from noskew.errors import NoskewError
 from support import CAR, HOME, SHIPPED, Server, car_version, eventually, noskew
+from wire import arriving_together, post, read_answers
 
 
 def stage(root, name, version):
@@ -255,3 +256,53 @@ def test_each_side_of_a_canary_keeps_its_own_threshold(models, root, server, nam
     reply = server.answer(name, [seven | {"_id": f"scan-{n}"} for n in range(20)])
     assert reply["predictions"] == [{1: 7, 2: 1}[side] for side in reply["versions"]]
     assert status(server, name)["canary"]["disagreement"]["mean"] == 1
+
+
+def test_merged_requests_keep_their_own_cells_however_they_are_written(tmp_path):
+    for _ in range(2):
+        publish_table_model(tmp_path, "m", units=["km"], decimal=".")
+    stage(tmp_path, "m", 2)
+    set_label(tmp_path, "m", "canary", 2, share=100)
+    url = "/v1/models/m:predict"
+    bodies = [{"inputs": {"x0": [cell]}} for cell in (2, 4, "9000 km", 6)]
+    with Server(tmp_path) as server:
+        server.post(url, json=bodies[0])
+        with arriving_together(server, [post(url, body) for body in bodies]) as connections:
+            replies = [read_answers(each)[0] for each in connections]
+        assert server.metric("noskew_fast_lane_requests_total") == 4
+    assert {reply.headers["noskew-version"] for reply in replies} == {"2"}
+    assert [json.loads(reply.body)["outputs"][0][0] for reply in replies] == [2, 4, 9000, 6]
+
+
+@pytest.mark.parametrize("is_pinned", [True, False])
+def test_rolling_back_does_not_revive_the_promoted_version_as_a_canary(tmp_path, is_pinned):
+    for number in (1, 2):
+        store.publish(tmp_path, "car", car_version(number)[0])
+    set_label(tmp_path, "car", "default", 1)
+    set_label(tmp_path, "car", "canary", 2, share=10)
+    set_label(tmp_path, "car", "shadow", 2)
+    label(str(tmp_path), "car", "default", 2 if is_pinned else None, not is_pinned, None)
+    set_label(tmp_path, "car", "default", 1)
+    assert store.labels(tmp_path / "car") == ({"default": 1}, 0)
+    with pytest.raises(NoskewError, match="version 1 is live"):
+        set_label(tmp_path, "car", "canary", 1, share=10)
+
+
+def test_a_refused_request_is_no_error_of_the_canary(root, server, name):
+    cars(root, name)
+    set_label(root, name, "canary", 2, share=100)
+    wait_for(server, name, lambda found: found["canary"])
+    server.refusal(name, [list(CAR.values())] * 5000 + [[1]])
+    assert [each["errors"] for each in status(server, name)["versions"]] == [0, 1]
+
+
+def test_long_columns_keep_ids_of_64_bits(server):
+    ids = [2**60 + number for number in range(30_000)]
+    columns = {"x0": [1] * len(ids), "_id": ids}
+    assert server.post("/v1/models/other:predict", json={"inputs": columns}).json()["ids"] == ids
+    tensors = [
+        {"name": key, "datatype": "INT64", "shape": [len(ids)], "data": data}
+        for key, data in columns.items()
+    ]
+    reply = server.post("/v2/models/other/infer", json={"inputs": tensors}).json()
+    assert json.loads(reply["parameters"]["ids"]) == ids

@@ -45,7 +45,8 @@ class Answers:
     observed: NDArray[np.floating]
     errors: list[Finding]
     warnings: list[Finding]
-    chosen: NDArray[Any] | None = None  # the predictions, where two versions made them
+    # The predictions, where the graph names its classes itself, or where two versions made them.
+    chosen: NDArray[Any] | None = None
 
     def checked(self, rows_before: int = 0) -> "Answers":
         if self.errors:

@@ -34,6 +34,5 @@ def join_ids(pieces: Sequence[Packed], rows_each: int) -> list[RecordId] | None:
 
 def join_cells(pieces: Sequence[Packed]) -> dict[int, Sequence[Any]]:
     """Of pieces from one decoder, which keeps the cells of the same fields each time."""
-    kept = [piece.cells for piece in pieces if piece.cells]
-    fields = kept[0] if kept else ()
-    return {at: list(chain.from_iterable([cells[at] for cells in kept])) for at in fields}
+    kept = [piece.cells or {} for piece in pieces]
+    return {at: list(chain.from_iterable([cells[at] for cells in kept])) for at in kept[0]}

@@ -31,7 +31,7 @@ class RequestRecord(Struct, gc=False):
         """Of each request: a canary's if that answered all of its rows, and otherwise `live`."""
         of_rows = [x for each in self.scored for x in each.versions or [live] * each.count]
         rows_each = len(of_rows) // len(self.request_ids)
-        if not rows_each:
+        if self.status != 200 or not rows_each:
             return [live] * len(self.request_ids)
         starts = range(0, len(of_rows), rows_each)
         return [common_version(of_rows[start : start + rows_each]) or live for start in starts]

@@ -70,3 +70,10 @@ def test_pandas_and_duckdb_read_models_and_versions_with_other_fields(models, tm
     assert frame.prediction.iloc[-1] == "=mid 100%"
     query = f"SELECT version, fields.version, count(*) FROM '{tmp_path}/*/*.jsonl' GROUP BY ALL"
     assert set(duckdb.sql(query).fetchall()) == {(1, None, 41), (2, CAR["km"], 1)}
+
+
+def test_the_class_is_the_one_that_was_answered_and_need_not_be_the_likeliest(seven):
+    rows = answered(registry.load(SHIPPED, "digits", 1), [{"pixels": seven.ravel().tolist()}])
+    rows.answers.chosen = np.array([1])
+    line = json.loads(encode([replace(rows, fields={"sha256": ["0" * 64]})]))
+    assert (line["prediction"], line["confidence"]) == (1, line["probabilities"][1])

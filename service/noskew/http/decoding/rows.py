@@ -33,15 +33,20 @@ def members(value: Any, what: str) -> dict[str, Any]:
     return value
 
 
-async def flatten(data: Any, reservation: Reservation) -> tuple[Flat, tuple[int, ...]]:
-    """The elements and the shape of an evenly nested array from `jsontext.outline`."""
+async def flatten(
+    data: Any, reservation: Reservation, exact: bool = False
+) -> tuple[Flat, tuple[int, ...]]:
+    """The elements and the shape of an evenly nested array from `jsontext.outline`.
+
+    Numbers may come as float64, which rounds the largest integers, unless they must be `exact`.
+    """
     if not isinstance(data, memoryview):
         return _flatten(data)
     chunks: list[Flat] = []
     shapes = []
     async for piece in jsontext.pieces(data, reservation):
         text = jsontext.bracketed(piece)
-        array = arrays.numbers(text) if len(text) <= jsontext.WHOLE_BYTES else None
+        array = None if exact or len(text) > jsontext.WHOLE_BYTES else arrays.numbers(text)
         chunk: Flat
         if array:
             reservation.take(2 * array[0].nbytes)

@@ -1,6 +1,7 @@
 """One process that answers requests: uvicorn's server around the application and the fast lane."""
 
 import asyncio
+import logging
 import os
 import signal
 import socket
@@ -26,6 +27,8 @@ BACKLOG = 2048
 EXIT_GRACE = 1.0  # seconds that a process gets to exit by itself, after the shutdown timeout
 _SHADOW_GRACE = 3.0  # seconds that shadows get at a stop, to score their last rows for the log
 _CHECK_INTERVAL = 0.25  # seconds between heartbeats, and between checks of connections' deadlines
+
+log = logging.getLogger("noskew")
 
 
 class Worker(uvicorn.Server):
@@ -93,8 +96,10 @@ class Worker(uvicorn.Server):
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         await super().shutdown(sockets)
         if self._prediction_log:
-            with suppress(TimeoutError):
+            try:
                 await asyncio.wait_for(self._service.finish_shadows(), _SHADOW_GRACE)
+            except TimeoutError:
+                log.warning("a shadow is too slow: its last rows are not scored or logged")
             self._prediction_log.close()
         if self._tracing:
             self._tracing.close()

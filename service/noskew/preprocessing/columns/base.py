@@ -20,6 +20,13 @@ Reading = tuple[Values, Sequence[Finding], Sequence[Finding]]  # values, errors 
 ColumnReader = Callable[[Sequence[Any]], Reading]
 
 
+def as_cells(column: Sequence[Any] | Values) -> Sequence[Any]:
+    """An array becomes a list, with None for each NaN."""
+    if isinstance(column, np.ndarray):
+        return [None if cell != cell else cell for cell in column.tolist()]
+    return column
+
+
 class UnusualCell(Exception):
     """A cell that is refused or, if it has a `value` all the same, gets a warning."""
 
@@ -67,8 +74,7 @@ class ColumnType:
         return self.read
 
     def _read_each(self, read_cell: Callable[[Any], Any], cells: Sequence[Any] | Values) -> Reading:
-        if isinstance(cells, np.ndarray):
-            cells = [None if cell != cell else cell for cell in cells.tolist()]
+        cells = as_cells(cells)
         nothing = [GAP] * (1 + self.carried) if self.carried else GAP
         known: dict[str, Any] = {}
         values = []

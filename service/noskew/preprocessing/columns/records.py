@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from noskew.errors import MAX_ERRORS, Finding, InvalidInput, listing, shown
 from noskew.preprocessing.batch import GAP, Batch, Values
-from noskew.preprocessing.columns.base import ColumnType, Reading
+from noskew.preprocessing.columns.base import ColumnType, Reading, as_cells
 from noskew.preprocessing.columns.number import number, plain_numbers
 from noskew.preprocessing.columns.record_ids import ID, add_ids
 from noskew.preprocessing.columns.types import column_type
@@ -121,13 +121,15 @@ class Records:
 
     def columns(self, columns: Sequence[Sequence[Any]], ids: Sequence[Any] | None = None) -> Batch:
         """One column per feature, in order."""
+        if len(set(map(len, columns))) > 1:  # NumPy would repeat a column of one value
+            raise ValueError("the columns differ in length")
         batch = Batch(np.empty((len(columns[0]), self.row_width)))
         for at, (field, column) in enumerate(zip(self.types, columns, strict=True)):
             batch.values[:, self._slots[at]], errors, warnings = field.read(column)
             if errors or warnings:
                 _add_findings(batch, at, errors, warnings)
-            if not field.is_plain_number and not isinstance(column, np.ndarray):
-                batch.cells[at] = column
+            if not field.is_plain_number:
+                batch.cells[at] = as_cells(column)
         if ids is not None:
             add_ids(batch, ids)
         return batch

@@ -137,7 +137,7 @@ def _regression(answers: list[Answers]) -> list[tuple[bytes, Column]]:
 def _classification(answers: list[Answers]) -> list[tuple[bytes, Column]]:
     labels = answers[0].labels
     outputs = np.concatenate([each.outputs for each in answers])
-    chosen = labels.choose(outputs)
+    chosen = np.concatenate([each.predictions() for each in answers])
     has_one_type = len(set(map(type, labels.values))) == 1
     written = labels.json if has_one_type else _strings(labels.text)
     lists = orjson.dumps(outputs, option=orjson.OPT_SERIALIZE_NUMPY)[2:-2].split(b"],[")

@@ -128,7 +128,7 @@ class _V1Endpoint(Endpoint):
         places, id_place = reader.locate(names), reader.id_place(names)
         columns = []
         for place in places if id_place is None else [*places, id_place]:
-            column, shape = await flatten(inputs[names[place]], reservation)
+            column, shape = await flatten(inputs[names[place]], reservation, place == id_place)
             if shape[1:] not in ((), (1,)):
                 raise InvalidInput(
                     f"input {shown(names[place])} must have shape [N] or [N, 1], not {list(shape)}"

@@ -9,6 +9,7 @@ import numpy as np
 
 from noskew.errors import InvalidInput, listing, shown
 from noskew.http.decoding.rows import Flat, flatten, members
+from noskew.preprocessing.columns.record_ids import ID
 from noskew.serving.budget import Reservation
 
 NUMERIC = {
@@ -65,7 +66,7 @@ class InputTensor:
     async def elements(self, block: memoryview, as_text: bool, reservation: Reservation) -> Flat:
         """From `data` or else from the block. Binary BYTES are decoded if `as_text`."""
         if self.binary_size is None:
-            flat, nesting = await flatten(self.data, reservation)
+            flat, nesting = await flatten(self.data, reservation, exact=self.name == ID)
             if not self.fits(nesting):
                 raise InvalidInput(
                     f"input {shown(self.name)}: "
