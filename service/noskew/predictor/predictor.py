@@ -28,10 +28,17 @@ class Predictor:
     """One version of one model. It never changes, so a request that holds it sees no other."""
 
     def __init__(
-        self, name: str, version: int, manifest: Manifest, onnx: bytes, threads: int = 1
+        self,
+        name: str,
+        version: int,
+        manifest: Manifest,
+        onnx: bytes,
+        threads: int = 1,
+        network: Network | None = None,
     ) -> None:
+        """`network` is `onnx`, if that is loaded already."""
         self.name, self.version, self.manifest, self.onnx = name, version, manifest, onnx
-        self.network = Network(onnx, threads, manifest.graph)
+        self.network = network or Network(onnx, threads, manifest.graph)
         self.reader = (ImageRecords if manifest.image else Records)(manifest)
         self.rules = _rules(self.reader)
         self.labels = Labels(manifest)

@@ -13,6 +13,7 @@ from noskew.artifact import store
 from noskew.artifact.manifest import MANIFEST, ONNX, REPORT, Manifest
 from noskew.predictor import scores
 from noskew.predictor.answers import Answers
+from noskew.predictor.network import Network
 from noskew.predictor.predictor import Predictor
 from noskew.preprocessing.batch import Tensor
 from noskew.progress import say
@@ -35,20 +36,26 @@ class Draft:
         reference: Reference,
         originals: Mapping[str, bytes],
         libraries: Mapping[str, str],
+        network: Network | None = None,
     ) -> None:
-        """`originals` are stored for the record, and so are the versions of `libraries`."""
+        """`originals` are stored for the record, and so are the versions of `libraries`.
+
+        `network` is `onnx` if that is loaded already, which takes seconds for a large forest.
+        """
         self.job = job
         self.manifest = manifest
         self._reference = reference
         self._files = {**originals, ONNX: onnx}
         self._libraries = libraries
+        self._network = network
         self.tolerance = parity.TOLERANCE
 
     def update_manifest(self, **changes: Any) -> None:
         self.manifest = replace(self.manifest, **changes)
 
     def predictor(self) -> Predictor:
-        return Predictor(self.job.name, 0, self.manifest, self._files[ONNX])
+        onnx = self._files[ONNX]
+        return Predictor(self.job.name, 0, self.manifest, onnx, network=self._network)
 
     def check_parity(
         self,

@@ -172,6 +172,18 @@ def test_a_frame_of_float32_is_scaled_in_float32(tmp_path):
     check(model, PRICE, tmp_path, rows, given=rows[:20])
 
 
+def test_categories_of_small_integers(tmp_path):
+    rows = NUMBERS.assign(age=ROWS.age.fillna(-1).astype(np.int8).astype("category"))
+    check(XGBRegressor(enable_categorical=True, **XGB), PRICE, tmp_path, rows)
+
+
+def test_none_is_a_level_that_an_imputer_of_nan_leaves(tmp_path):
+    rows = ROWS.assign(plot=ROWS["plot"].astype(object).where(ROWS["plot"].notna(), None))
+    imputer = SimpleImputer(strategy="constant", fill_value="flat")
+    encoder = make_pipeline(imputer, steps.OneHotEncoder(handle_unknown="ignore"))
+    check(prepared(linear_model.Ridge(), encoder=encoder), PRICE, tmp_path, rows)
+
+
 def test_a_linear_discriminant_of_two_classes(tmp_path):
     check(LinearDiscriminantAnalysis(), TWO, tmp_path, NUMBERS.fillna(0))
 

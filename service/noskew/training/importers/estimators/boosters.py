@@ -63,9 +63,9 @@ class ClassifyingBooster(Booster):
         return np.asarray(self.classes_[self.predict_proba(rows).argmax(axis=1)])
 
 
-def frame_levels(column: Column) -> list[Any] | None:
+def frame_levels(column: Column) -> np.ndarray | None:
     """The levels of a column that is a pandas category in the user's own rows."""
     field = raw_field(column)
     if field and isinstance(field.dtype, pd.CategoricalDtype):
-        return list(field.dtype.categories)
+        return np.asarray(field.dtype.categories)
     return None

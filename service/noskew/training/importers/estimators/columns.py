@@ -19,7 +19,7 @@ class Field:
     is_number: bool = False  # a step computes with its value
     fill: Label | None = None
     missing: Any = np.nan  # how the training frame held a missing value: NaN, or None
-    native_levels: list[Label] | None = None  # of the pandas category that a booster takes
+    category: Any = None  # the pandas type in which a booster takes it, if it is a category
     steps: set[int] = field(default_factory=set)  # the ids of the steps that are handed it
     thresholds: list[np.ndarray] = field(default_factory=list)  # at which trees split it
     spread: tuple[float, float] | None = None  # a centre and a scale of its usual values

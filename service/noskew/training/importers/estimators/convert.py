@@ -8,7 +8,16 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from sklearn import calibration, compose, ensemble, frozen, multiclass, neighbors, tree
+from sklearn import (
+    calibration,
+    compose,
+    ensemble,
+    feature_selection,
+    frozen,
+    multiclass,
+    neighbors,
+    tree,
+)
 from sklearn import model_selection as selection
 from sklearn import svm as svms
 from sklearn.base import is_classifier, is_regressor
@@ -96,6 +105,10 @@ def _search(conversion: Conversion, model: Any, columns: list[Column]) -> Output
     if not hasattr(model, "best_estimator_"):
         raise unsupported(model, "it has no best estimator", "Fit it with refit=True")
     return convert(conversion, model.best_estimator_, columns)
+
+
+def _elimination(conversion: Conversion, model: Any, columns: list[Column]) -> Outputs:
+    return convert(conversion, model.estimator_, transformers.transform(conversion, model, columns))
 
 
 def _frozen(conversion: Conversion, model: Any, columns: list[Column]) -> Outputs:
@@ -188,6 +201,8 @@ def _one_against_rest(conversion: Conversion, model: Any, columns: list[Column])
 
 
 _WRAPPERS: dict[type, Converter] = {
+    feature_selection.RFE: _elimination,
+    feature_selection.RFECV: _elimination,
     frozen.FrozenEstimator: _frozen,
     compose.TransformedTargetRegressor: _transformed_target,
     calibration.CalibratedClassifierCV: _calibrated,

@@ -92,7 +92,7 @@ def estimator_draft(
         say(_NO_PROBABILITIES)
     if manifest.target in names and not options.target:
         manifest = replace(manifest, target=f"predicted {manifest.target}")
-    draft = EstimatorDraft(job, manifest, onnx, original, has_ties=bool(conversion.ties))
+    draft = EstimatorDraft(job, manifest, onnx, network, original, has_ties=bool(conversion.ties))
     rows = probing.made_up_rows(network, fields, features, conversion.is_exact)
     draft.check_parity(rows)
     say(f"parity: the served model equals the original on {len(rows):,} made-up rows")

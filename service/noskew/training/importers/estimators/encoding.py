@@ -18,7 +18,7 @@ def impute(conversion: Conversion, imputer: Any, columns: list[Column]) -> list[
     filled = [
         _filled(conversion, column, Filling(imputer.missing_values, as_label(fill)))
         for column, fill in zip(columns, imputer.statistics_, strict=True)
-        if not pd.isna(fill)
+        if fill is None or not pd.isna(fill)
     ]
     if imputer.indicator_ is None:
         return filled
@@ -44,6 +44,8 @@ def _filled(conversion: Conversion, column: Column, filling: Filling) -> Column:
 
 def _with_fill(values: np.ndarray, filling: Filling) -> np.ndarray:
     is_missing = pd.isna(values) if pd.isna(filling.marker) else values == filling.marker
+    if isinstance(filling.marker, float):  # an imputer of NaN leaves None as it is
+        is_missing &= [value is not None for value in values]
     filled = values.astype(object)
     filled[is_missing] = filling.fill
     return filled
@@ -77,7 +79,7 @@ def as_coded(conversion: Conversion, column: Column, known: Any) -> Coded:
     if column.filling and not pd.isna(column.filling.marker):
         levels = list(dict.fromkeys([*levels, as_label(column.filling.marker)]))
     if field and any(level is None for level in known):
-        field.missing = None
+        field.missing = field.fill = None
     missing = field.missing if field else np.nan
     values = np.array([*levels, unseen_level(levels), missing], object)
     if column.filling:
@@ -85,12 +87,12 @@ def as_coded(conversion: Conversion, column: Column, known: Any) -> Coded:
     return Coded(conversion.positions(column, levels), values)
 
 
-def as_codes(conversion: Conversion, column: Column, levels: list[Any]) -> Column:
+def as_codes(conversion: Conversion, column: Column, known: Any) -> Column:
     """A pandas category as a booster takes it: by its code, and NaN for an unseen level."""
-    levels = list(map(as_label, levels))
+    levels = list(map(as_label, known))
     field = raw_field(column)
     if field:
-        field.native_levels = levels
+        field.category = pd.CategoricalDtype(known)
     coded = as_coded(conversion, column, levels)
     code_of = {level: code for code, level in enumerate(levels)}
     return replace(coded, values=np.array([code_of.get(x, np.nan) for x in coded.values], float))

@@ -32,14 +32,20 @@ class EstimatorDraft(Draft):
     """It stores no pickle: the graph has all that the server needs."""
 
     def __init__(
-        self, job: Job, manifest: Manifest, onnx: bytes, original: Original, has_ties: bool
+        self,
+        job: Job,
+        manifest: Manifest,
+        onnx: bytes,
+        network: Network,
+        original: Original,
+        has_ties: bool,
     ) -> None:
         libraries = {
             name: sys.modules[module].__version__
             for module, name in _LIBRARIES.items()
             if sys.modules.get(module)
         }
-        super().__init__(job, manifest, onnx, original.outputs, {}, libraries)
+        super().__init__(job, manifest, onnx, original.outputs, {}, libraries, network)
         self._original, self._onnx, self._has_ties = original, onnx, has_ties
         if has_ties:
             self.update_manifest(notes=[*manifest.notes, _TIE_NOTE])

@@ -21,14 +21,14 @@ def forest(conversion: Conversion, model: Any, columns: list[Column]) -> Outputs
     graph = conversion.graph
     members = getattr(model, "estimators_", [model])
     is_binary = is_classifier(model) and len(model.classes_) == 2
-    nodes = trees.no_nodes()
+    listed = []
     for number, member in enumerate(members):
         leaves = member.tree_.value[:, 0]
         if is_classifier(model):
             leaves = leaves / leaves.sum(axis=1, keepdims=True).clip(1e-300)
         leaves = leaves[:, 1:] if is_binary else leaves
-        _add_tree(nodes, member.tree_, number, leaves, 0)
-    sums = _sums(conversion, nodes, columns, leaves.shape[1])
+        listed.append(_nodes(member.tree_, number, leaves, 0))
+    sums = _sums(conversion, listed, columns, leaves.shape[1])
     if is_binary:
         sums = graph.join([graph.op("Sub", len(members), sums), sums])
     return Outputs(graph.op("Div", sums, len(members)))
@@ -39,12 +39,12 @@ def gradient_boosting(conversion: Conversion, model: Any, columns: list[Column])
         raise unsupported(model, "it starts from another estimator", "Fit it without `init`")
     graph = conversion.graph
     width = model.estimators_.shape[1]
-    nodes = trees.no_nodes()
+    listed = []
     for number, member in enumerate(model.estimators_.ravel()):
         leaves = model.learning_rate * member.tree_.value[:, 0]
-        _add_tree(nodes, member.tree_, number, leaves, number % width)
+        listed.append(_nodes(member.tree_, number, leaves, number % width))
     start = model._raw_predict_init(np.zeros((1, len(columns)), np.float32))
-    scores = graph.op("Add", _sums(conversion, nodes, columns, width), start)
+    scores = graph.op("Add", _sums(conversion, listed, columns, width), start)
     if not is_classifier(model):
         return Outputs(scores)
     if model.loss == "exponential":
@@ -52,20 +52,26 @@ def gradient_boosting(conversion: Conversion, model: Any, columns: list[Column])
     return trees.linked(graph, "binary" if width == 1 else "softmax", scores)
 
 
-def _add_tree(nodes: trees.Nodes, tree: Any, number: int, leaves: Any, first_target: int) -> None:
-    """skl2onnx reads lists much faster than a tree's own arrays, and ignores missing values."""
+def _nodes(tree: Any, number: int, leaves: Any, first_target: int) -> trees.Nodes:
+    """As arrays, since a forest may have millions. skl2onnx itself is much faster on lists."""
     names = ("children_left", "children_right", "feature", "threshold")
     lists = {name: getattr(tree, name).tolist() for name in names}
-    listed = SimpleNamespace(node_count=tree.node_count, value=leaves, **lists)
-    add_tree_to_attribute_pairs(nodes, False, listed, number, 1.0, first_target, False)
-    nodes["nodes_missing_value_tracks_true"][-tree.node_count :] = tree.missing_go_to_left.tolist()
+    plain_tree = SimpleNamespace(node_count=tree.node_count, value=leaves, **lists)
+    nodes = trees.no_nodes()
+    add_tree_to_attribute_pairs(nodes, False, plain_tree, number, 1.0, first_target, False)
+    nodes["nodes_missing_value_tracks_true"] = tree.missing_go_to_left  # which skl2onnx ignores
+    nodes["nodes_modes"] = np.array(nodes["nodes_modes"], np.bytes_)
+    arrays = {name: np.asarray(values) for name, values in nodes.items()}
+    if leaves.shape[1] > 1:  # most leaves of a classifier hold one class
+        counts = arrays["target_weights"] != 0
+        arrays |= {name: x[counts] for name, x in arrays.items() if name.startswith("target_")}
+    return arrays
 
 
-def _sums(conversion: Conversion, nodes: trees.Nodes, columns: list[Column], width: int) -> str:
-    if width > 1:  # most leaves of a classifier hold one class
-        counts = np.array(nodes["target_weights"]) != 0
-        for name in ("target_treeids", "target_nodeids", "target_ids", "target_weights"):
-            nodes[name] = np.array(nodes[name])[counts].tolist()
+def _sums(
+    conversion: Conversion, listed: list[trees.Nodes], columns: list[Column], width: int
+) -> str:
+    names = list(listed[0])
+    nodes = {name: np.concatenate([tree.pop(name) for tree in listed]) for name in names}
     _, used = trees.used_columns(nodes, columns)
-    tensor = conversion.graph.rounded(conversion.tensor(used))
-    return leaf_sums(conversion, nodes, tensor, width)
+    return leaf_sums(conversion, nodes, conversion.graph.rounded(conversion.tensor(used)), width)

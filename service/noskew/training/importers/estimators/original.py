@@ -77,7 +77,7 @@ class Original:
         frame = pd.DataFrame({field.name: _column(field, rows) for field in self.fields})
         names = column_names(self.model)
         if self.transformer is None:
-            has_categories = any(field.native_levels for field in self.fields)
+            has_categories = any(field.category for field in self.fields)
             return frame if names or has_categories else frame.to_numpy()
         inputs = self.transformer.transform(frame)
         is_array = isinstance(inputs, np.ndarray)
@@ -89,10 +89,10 @@ def _column(field: Field, rows: pd.DataFrame) -> pd.Series:
     if field.name not in rows:
         return pd.Series(np.zeros(len(rows)))
     values = rows[field.name].astype(object)
-    if field.native_levels:
-        code_of = {level: code for code, level in enumerate(field.native_levels)}
+    if field.category:
+        code_of = {level: code for code, level in enumerate(field.category.categories)}
         codes = [code_of.get(value, -1) for value in values]
-        return pd.Series(pd.Categorical.from_codes(codes, field.native_levels))
+        return pd.Series(pd.Categorical.from_codes(codes, dtype=field.category))
     if any(isinstance(level, str) for level in field.levels or ()):
         return values.where(values.notna(), field.missing)
     return values.astype(np.float32 if field.is_float32 else np.float64)

@@ -28,9 +28,9 @@ def leaf_sums(
 ) -> str:
     """[rows, width]. `dtype` is that of `tensor`, of the thresholds and of the adding."""
     graph = conversion.graph
-    arrays: _Arrays = {name: np.array(nodes[name], np.int64) for name in _INTEGERS}
-    arrays |= {name: np.array(nodes[name], dtype) for name in _NUMBERS}
-    arrays["nodes_modes"] = np.array(nodes["nodes_modes"], np.bytes_)
+    arrays: _Arrays = {name: np.asarray(nodes[name], np.int64) for name in _INTEGERS}
+    arrays |= {name: np.asarray(nodes[name], dtype) for name in _NUMBERS}
+    arrays["nodes_modes"] = np.asarray(nodes["nodes_modes"], np.bytes_)
     is_exact_sum = dtype is np.float64
     parts = _coarse_and_fine(arrays) if is_exact_sum and conversion.needs_all_digits else [arrays]
     is_large = len(arrays["nodes_modes"]) > _CACHED_NODES

@@ -9,7 +9,7 @@ from noskew.training.importers.estimators.arithmetic import note_thresholds
 from noskew.training.importers.estimators.columns import Column, Number, Outputs
 from noskew.training.importers.estimators.graph import GraphBuilder
 
-Nodes = dict[str, list[Any]]  # the attributes of a TreeEnsembleRegressor
+Nodes = dict[str, Any]  # the attributes of a TreeEnsembleRegressor, as lists or arrays
 
 
 def no_nodes() -> Nodes:
@@ -47,13 +47,13 @@ def unroll_sets(nodes: Nodes, sets: list[list[int]]) -> None:
 
 def used_columns(nodes: Nodes, columns: list[Column]) -> tuple[list[int], list[Column]]:
     """The places of the columns that the trees split on, and those. The nodes are renumbered."""
-    is_split = np.array([mode not in ("LEAF", b"LEAF") for mode in nodes["nodes_modes"]])
+    is_split = np.asarray(nodes["nodes_modes"], np.bytes_) != b"LEAF"
     features = np.array(nodes["nodes_featureids"])
     thresholds = np.array(nodes["nodes_values"], np.float64)
     used = np.unique(features[is_split]) if is_split.any() else np.array([0])
     for place in used:
         note_thresholds(columns[place], thresholds[is_split & (features == place)])
-    nodes["nodes_featureids"] = np.where(is_split, used.searchsorted(features), 0).tolist()
+    nodes["nodes_featureids"] = np.where(is_split, used.searchsorted(features), 0)
     return used.tolist(), [columns[place] for place in used]
 
 

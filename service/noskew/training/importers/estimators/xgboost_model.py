@@ -27,6 +27,7 @@ _LINKS = {
     **dict.fromkeys(["reg:absoluteerror", "reg:quantileerror"], ""),
     **dict.fromkeys(["rank:pairwise", "rank:ndcg", "rank:map"], ""),
 }
+_LEVEL_TYPES = dict(enumerate(["i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8"], start=9))
 _DTYPES = {"i": "bool", "int": "int64"}
 
 
@@ -185,9 +186,10 @@ def _with_codes(
             field.dtype = _DTYPES.get(kind)
         if kind != "c":
             continue
-        levels = _stored_levels(stored[place]) or frame_levels(column)
+        levels = _stored_levels(stored[place])
+        levels = frame_levels(column) if levels is None else levels
         was_given_codes = not (column_names(model) and field)
-        if levels:
+        if levels is not None:
             coded[place] = encoding.as_codes(conversion, column, levels)
         elif stored[place].get("values") or not was_given_codes:
             remedy = "Call noskew.publish with rows that have the training frame's categories"
@@ -196,11 +198,13 @@ def _with_codes(
     return coded
 
 
-def _stored_levels(stored: dict[str, Any]) -> list[Any]:
-    """None are usable if any is beyond ASCII: XGBoost 3.2 counts characters and cuts bytes."""
-    values = stored.get("values", [])
+def _stored_levels(stored: dict[str, Any]) -> Any:
+    """No name is usable if any is beyond ASCII: XGBoost 3.2 counts characters and cuts bytes."""
+    values = stored.get("values")
+    if not values:
+        return None
     if "offsets" not in stored:
-        return list(values)
+        return np.array(values, _LEVEL_TYPES.get(stored.get("type", 0)))
     if any(byte not in range(128) for byte in values):
-        return []
+        return None
     return [bytes(values[start:end]).decode() for start, end in pairwise(stored["offsets"])]
