@@ -66,7 +66,8 @@ def _convert(
         width = Network(model.SerializeToString(), threads=1)(sample)[-1].size // len(sample)
     except Exception as error:  # converters raise many kinds
         reason = str(error).partition("\n")[0][:120]
-        raise unsupported(step, f"skl2onnx cannot convert it ({reason})") from None
+        remedy = "Fit another kind of model" if hasattr(step, "predict") else ""
+        raise unsupported(step, f"skl2onnx cannot convert it ({reason})", remedy) from None
     tensor = conversion.tensor(columns)
     output = graph.splice(model, graph.single(tensor) if is_float32 else tensor)[-1]
     return graph.op("Reshape", graph.double(output), indices([-1, width])), width
