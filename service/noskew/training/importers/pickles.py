@@ -10,6 +10,7 @@ from typing import Any
 import joblib
 import sklearn
 from sklearn._loss import _loss
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import _column_transformer
 from sklearn.exceptions import InconsistentVersionWarning
 from sklearn.impute import SimpleImputer
@@ -18,6 +19,13 @@ from sklearn.linear_model import LogisticRegression
 from noskew.errors import NoskewError
 from noskew.progress import say
 
+
+def _calibrates_logits(version: str) -> bool:
+    """Since 1.10, a calibrator is given probabilities rather than decisions, and as logits."""
+    return [int(part) for part in re.findall(r"\d+", version)[:2]] >= [1, 10]
+
+
+CALIBRATES_LOGITS = _calibrates_logits(sklearn.__version__)
 _OWN_CODE = "noskew serves only what the libraries' own classes do, so do that step in the client"
 
 
@@ -76,10 +84,13 @@ def _upgrade(value: Any, saved: str, seen: set[int]) -> None:
     seen.add(id(value))
     if isinstance(value, SimpleImputer) and hasattr(value, "_fit_dtype"):
         vars(value).setdefault("_fill_dtype", value._fit_dtype)
-    if isinstance(value, LogisticRegression) and _has_lost_its_formula(value):
+    has_changed = isinstance(value, LogisticRegression) and _has_lost_its_formula(value)
+    if isinstance(value, CalibratedClassifierCV):
+        has_changed = _calibrates_logits(saved) != CALIBRATES_LOGITS
+    if has_changed:
         raise NoskewError(
             f"scikit-learn {sklearn.__version__} gives other probabilities than {saved} did for "
-            f"this LogisticRegression: import it with {saved} installed"
+            f"this {type(value).__name__}: import it with {saved} installed"
         )
     if hasattr(value, "get_params"):
         value = list(vars(value).values())

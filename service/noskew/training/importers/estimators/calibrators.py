@@ -6,6 +6,9 @@ import numpy as np
 
 from noskew.training.importers.estimators.columns import Outputs
 from noskew.training.importers.estimators.graph import GraphBuilder
+from noskew.training.importers.pickles import CALIBRATES_LOGITS
+
+_EPSILON = float(np.finfo(np.float64).eps)
 
 
 def calibrated(graph: GraphBuilder, fold: Any, outputs: Outputs) -> str:
@@ -13,10 +16,16 @@ def calibrated(graph: GraphBuilder, fold: Any, outputs: Outputs) -> str:
     class_count = len(fold.classes)
     is_binary = class_count == 2
     has_decision = hasattr(fold.estimator, "decision_function")
+    if CALIBRATES_LOGITS and hasattr(fold.estimator, "predict_proba"):
+        has_decision = False
     scores = str(outputs.decision if has_decision else outputs.values)
+    if CALIBRATES_LOGITS and not has_decision and fold.method != "isotonic":
+        scores = graph.op("Clip", scores, _EPSILON, 1 - _EPSILON)
+        if fold.method == "sigmoid":
+            scores = graph.op("Log", graph.op("Div", scores, graph.op("Sub", 1, scores)))
     if fold.method == "temperature":
         if not has_decision:
-            scores = graph.op("Log", graph.op("Add", scores, 1e-12))
+            scores = graph.op("Log", graph.op("Add", scores, 0 if CALIBRATES_LOGITS else 1e-12))
         elif is_binary:
             scores = graph.op("Mul", scores, [-1, 1])
         return graph.op("Softmax", graph.op("Mul", scores, float(fold.calibrators[0].beta_)))

@@ -78,7 +78,8 @@ def convert(conversion: Conversion, model: Any, columns: list[Column]) -> Output
     if not isinstance(model, Booster) and booster.attr("best_iteration"):
         plain = plain[: booster.best_iteration + 1]
     roots = [json.loads(tree) for tree in plain.get_dump(dump_format="json")]
-    weights = learner["gradient_booster"].get("weight_drop", [1.0] * len(roots))
+    dart_weights = forest.get("weight_drop") or learner["gradient_booster"].get("weight_drop")
+    weights = dart_weights or [1.0] * len(roots)
     nodes = _list_nodes(roots, weights, columns)
     nodes["target_ids"] = [forest["tree_info"][tree] for tree in nodes["target_treeids"]]
     _start_from(nodes, _base_margin(learner, link, width), forest["tree_info"])
