@@ -80,7 +80,7 @@ def test_bad_versions_never_answer(root, tmp_path):
         2: (lambda folder: flip(folder / "model.onnx"), "model.onnx does not match its checksum"),
         3: (lambda folder: flip(folder / "manifest.json"), "does not match its own checksum"),
         4: (
-            lambda folder: edit(folder / "manifest.json", '"format": 3', '"format": 99'),
+            lambda folder: edit(folder / "manifest.json", '"format": 1', '"format": 99'),
             "format 99",
         ),
         5: (lambda folder: (folder / "model.onnx").unlink(), "model.onnx cannot be read"),

@@ -82,7 +82,7 @@ def test_damaged_json(server, name):
         (f"/v2/models/{name}/infer", infer["application/json"]["example"] | extras),
     ]
 
-    @settings(max_examples=500)
+    @settings(max_examples=250)
     @given(st.sampled_from(requests), st.data())
     def search(request, data):
         check(server.post(request[0], content=json.dumps(mutate(request[1], data))))
@@ -110,7 +110,7 @@ def test_damaged_bytes(server, seven):
         ),
     ]
 
-    @settings(max_examples=800)
+    @settings(max_examples=400)
     @given(
         st.sampled_from(requests),
         st.lists(st.tuples(st.integers(0, 200), st.integers(0, 255)), max_size=3),

@@ -99,7 +99,7 @@ def test_a_full_budget_is_a_503_until_it_is_given_back(serve):
             eventually(lambda: is_refused_at_once(server, len(body)))
             busy = server.post(URL, content=body)
             assert (busy.status_code, busy.headers["retry-after"]) == (503, "1")
-            assert server.answer("car-price", CAR)["version"] == 1
+            assert server.answer("car-price", CAR)["version"] == 2
         eventually(lambda: server.post(URL, content=body).status_code == 200)
         assert server.post(URL, content=body + b" " * (3 * MIB)).status_code == 413
 
@@ -188,4 +188,4 @@ def test_the_costliest_bodies_stay_under_a_gibibyte(seven):
         # Each gets its own answer or is told to try again, and not all are turned away.
         assert all(status in (expected[number % 8], 503) for number, status in enumerate(statuses))
         assert 200 in statuses
-        assert server.answer("car-price", CAR)["version"] == 1
+        assert server.answer("car-price", CAR)["version"] == 2

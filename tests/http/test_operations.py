@@ -152,7 +152,7 @@ def test_workers_share_connections_and_counts_and_are_replaced(serve):
             assert (
                 server.metric("noskew_warnings_total", model="car-price", code="out_of_range") == 8
             )
-            assert server.metric("noskew_live_version", model="car-price") == 1
+            assert server.metric("noskew_live_version", model="car-price") == 2
             assert "junk" not in server.get("/metrics", headers=ANEW).text
         server.get("/health/live", headers=ANEW)
         victim = server.process.children()[0]

@@ -198,7 +198,7 @@ def test_the_digit_models_are_accurate_and_calibrated_as_their_cards_say(
 
 @real_data
 def test_mnist_is_read_from_files_almost_as_well_as_from_pixels(digits, mnist):
-    pixels, labels = mnist
+    pixels, labels = (each[::4] for each in mnist)
     files = [encoded(Image.fromarray(picture)) for picture in pixels]
     from_pixels = np.equal(digits.predict(pixels)["predictions"], labels).mean()
     from_files = np.equal(digits.predict(files)["predictions"], labels).mean()

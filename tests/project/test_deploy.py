@@ -59,7 +59,7 @@ def test_kserve_serves_the_folder_that_it_mounts_and_stops_within_its_grace_peri
         assert server.get(probe).is_success
         server.process.terminate()
         eventually(lambda: server.get(probe).is_error)
-        assert server.answer("own", CAR, headers={"x-api-key": "secret"})["version"] == 1
+        assert server.answer("own", CAR, headers={"x-api-key": "secret"})["version"] == 2
 
 
 def test_prometheus_sends_the_key_as_the_server_wants_it():

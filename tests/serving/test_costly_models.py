@@ -41,7 +41,7 @@ def test_other_requests_are_answered_while_a_slow_model_works(server, clients, r
     with arriving_together(server, requests) as connections:
         for _ in range(10):
             assert server.get("/health/live").status_code == 200
-            assert server.answer("car-price", CAR)["version"] == 1
+            assert server.answer("car-price", CAR)["version"] == 2
         assert len(answered(connections)) <= clients // 2
         replies = [json.loads(read_answers(connection)[0].body) for connection in connections]
     expected = [[number] * rows for number in range(clients)]

@@ -184,9 +184,9 @@ def test_mistakes_are_named(read, content, options, cause):
 
 
 def test_test_rows_stay_test_rows_and_copies_stay_together(read):
-    before = read(FRAME)
+    before = read(FRAME, time="none")
     copies = FRAME.assign(id=FRAME.id + 1000)
-    after = read(pd.concat([FRAME, copies, homes(500, seed=1)]).iloc[:, ::-1])
+    after = read(pd.concat([FRAME, copies, homes(500, seed=1)]).iloc[:, ::-1], time="none")
     assert after.test[after.test < 600].tolist() == [*before.test, *(before.test + 300)]
 
 
