@@ -214,7 +214,14 @@ class FastRecords(FastDecoder):
 
     def _pack_rows(self, rows: list[tuple[Any, ...]]) -> Packed | None:
         if self._text_fields:
-            return self.pack_columns(list(zip(*rows, strict=True)))
+            # msgspec has proved the numbers finite or null, so they need no second look.
+            columns = zip(self._records.types, zip(*rows, strict=True), strict=True)
+            return self.pack_columns(
+                [
+                    np.fromiter(cells, np.float64, len(rows)) if field.is_plain_number else cells
+                    for field, cells in columns
+                ]
+            )
         values = np.fromiter(chain.from_iterable(rows), np.float64, len(rows) * self._width)
         return Packed(values.tobytes())
 
