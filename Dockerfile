@@ -2,13 +2,15 @@
 ARG BASE=python:3.13.16-slim-bookworm
 
 FROM ${BASE} AS build
+# Such as otel, or files,otel.
+ARG EXTRAS=
 ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1 PIP_CONSTRAINT=/source/constraints.txt
 COPY pyproject.toml constraints.txt README.md LICENSE /source/
 COPY service /source/service
 COPY models /source/models
 # pip stays outside the environment that is shipped.
 RUN python3 -m venv /installer && python3 -m venv --without-pip /opt/noskew \
-    && /installer/bin/pip --python /opt/noskew/bin/python install /source \
+    && /installer/bin/pip --python /opt/noskew/bin/python install "/source${EXTRAS:+[$EXTRAS]}" \
     && find /opt/noskew -type d -name tests -prune -exec rm -r {} +
 
 FROM build AS build-train
