@@ -1,5 +1,6 @@
 """Staged versions, canaries and shadows, against running servers."""
 
+import asyncio
 import json
 import shutil
 from concurrent.futures import ThreadPoolExecutor
@@ -15,6 +16,10 @@ from noskew import registry
 from noskew.artifact import store
 from noskew.cli.label import label
 from noskew.errors import NoskewError
+from noskew.serving.budget import Reservation
+from noskew.serving.limits import Limits
+from noskew.serving.record import RequestRecord
+from noskew.serving.service import Service
 from support import CAR, HOME, SHIPPED, Server, car_version, eventually, noskew
 from wire import arriving_together, post, read_answers
 
@@ -192,7 +197,8 @@ def test_a_canary_reads_the_raw_cells_and_leaves_what_it_refuses(models, root, s
     assert mixed["versions"] == [1, 2]
     assert mixed["predictions"][0] == library.load(name, root).predict(koeln)["prediction"]
     assert [(each["row"], each["code"]) for each in mixed["warnings"]] == [(1, "out_of_range")]
-    assert status(server, name)["canary"]["disagreement"]["failed"] == 1
+    assert server.answer(name, koeln) == library.load(name, root).predict(koeln)
+    assert status(server, name)["canary"]["disagreement"]["failed"] == 2
 
 
 def test_a_shadow_scores_a_copy_and_changes_no_reply(models, root, server, name):
@@ -306,3 +312,27 @@ def test_long_columns_keep_ids_of_64_bits(server):
     ]
     reply = server.post("/v2/models/other/infer", json={"inputs": tensors}).json()
     assert json.loads(reply["parameters"]["ids"]) == ids
+
+
+def test_a_canary_whose_network_fails_leaves_the_live_answer(tmp_path, monkeypatch):
+    expected = cars(tmp_path, "car")
+    set_label(tmp_path, "car", "canary", 2, share=100)
+    service = Service(tmp_path, Limits())
+    service.registry.refresh()
+    state = service.registry.model("car")
+    monkeypatch.setattr(state.rivals["canary"].predictor, "network", lambda _: 1 / 0)
+
+    async def batches():
+        yield state.live.reader.records([CAR])
+
+    async def answer():
+        deployment = service.deployment(state.live, is_named=False)
+        slices = deployment.score(batches(), Reservation(service.budget, service.limits), False)
+        scored = [each async for each in slices]
+        record = RequestRecord([b"1"], "POST", "/", 0, "", deployment, scored, 200)
+        service.request_finished(record)
+        return scored[0].alone().outputs[0, 0]
+
+    assert asyncio.run(answer()) == expected[1]
+    counts = service.stats.counts
+    assert (counts["rows", "car", "1"], counts["failed_rows", "car", "2", "canary", "1"]) == (1, 1)

@@ -21,7 +21,7 @@ from noskew.preprocessing.columns.base import UnusualCell
 from noskew.preprocessing.columns.record_ids import ID, JSON_ID
 from noskew.preprocessing.columns.records import Records
 from noskew.serving.packed import Packed
-from noskew.tables.arrays import Shape, numbers, numbers_or_gaps
+from noskew.tables.arrays import Shape, count_byte, numbers, numbers_or_gaps
 
 Column = Any  # an array of numbers, or a sequence of cells
 
@@ -99,7 +99,7 @@ class FastPictures(FastDecoder):
                 pictures = self._pictures.decode(text)
             except _NOT_PLAIN:
                 return None
-            if text.count(b":") != len(pictures):  # some object has its key twice
+            if count_byte(text, b":") != len(pictures):  # some object has its key twice
                 return None
             text = bracketed(b",".join([picture.pixels for picture in pictures]))
         return self._if_rows(numbers(text))
@@ -128,7 +128,7 @@ class _RecordLayout:
         except _NOT_PLAIN:
             return None
         # msgspec keeps the last of two equal keys. Each key has a colon, so a count finds them.
-        other_colons = text.count(b":") - self._key_count * len(rows)
+        other_colons = count_byte(text, b":") - self._key_count * len(rows)
         if other_colons:
             in_values = sum([cell.count(":") for row in rows for cell in row if type(cell) is str])
             if other_colons != in_values or b"\\u003" in text:  # an escaped colon would hide a key
@@ -240,7 +240,7 @@ class FastRecords(FastDecoder):
             lists = _OBJECT(text)
         except _NOT_PLAIN:
             return None
-        if lists.keys() != set(self._records.names) or text.count(b":") != self._width:
+        if lists.keys() != set(self._records.names) or count_byte(text, b":") != self._width:
             return None
         columns = []
         for index, name in enumerate(self._records.names):
