@@ -8,7 +8,6 @@ A request passes through `FastLane.accept`, `FastLane._decode`, the batcher, and
 """
 
 import asyncio
-from functools import partial
 from time import perf_counter
 from typing import Protocol
 
@@ -89,6 +88,7 @@ class FastLane:
         if settings.cors_origins:  # as the CORS middleware marks replies to other clients
             self._common_headers += ((b"vary", b"Origin"),)
         self._arrived: list[LaneRequest] = []  # light requests of this turn of the loop
+        self._heavy: list[LaneRequest] = []  # those that wait for the pacer
 
     def accept(self, connection: LaneConnection, data: bytes) -> bool:
         """Take the request that these bytes begin, if it is a plain POST to a known predict URL."""
@@ -126,7 +126,7 @@ class FastLane:
         elif request.missing_bytes == 0 and is_light:
             self._decode_this_turn(request)
         elif request.missing_bytes == 0:
-            self.service.budget.pacer.call_in_turn(partial(self._decode, [request]))
+            self._decode_in_turn([request])
 
     def _reserve(self, request: LaneRequest, size: int) -> bool:
         if request.reservation is None:
@@ -151,6 +151,16 @@ class FastLane:
         requests, self._arrived = self._arrived, []
         self._decode(requests)
 
+    def _decode_in_turn(self, requests: list[LaneRequest]) -> None:
+        """Heavy requests that wait for the pacer together can also share a batch."""
+        if not self._heavy:
+            self.service.budget.pacer.call_in_turn(self._decode_heavy)
+        self._heavy += requests
+
+    def _decode_heavy(self) -> None:
+        requests, self._heavy = self._heavy, []
+        self._decode(requests)
+
     def _decode(self, requests: list[LaneRequest]) -> None:
         """Decode the requests, and give them to their models' batchers in groups of like ones."""
         groups: list[_Group] = []
@@ -158,7 +168,7 @@ class FastLane:
         end_of_turn = perf_counter() + HEAVY_SECONDS
         for index, request in enumerate(requests):
             if index and perf_counter() > end_of_turn:  # many light requests are heavy work too
-                self.service.budget.pacer.call_in_turn(partial(self._decode, requests[index:]))
+                self._decode_in_turn(requests[index:])
                 break
             if not request.is_in_lane():
                 continue
