@@ -50,6 +50,7 @@ def assert_all_whole(replies):
     return {version for version, _ in seen}
 
 
+@pytest.mark.slow
 def test_fifty_swaps_and_rollbacks(root):
     with (
         Server(root, "--workers", 2) as server,

@@ -193,6 +193,7 @@ def test_python_callers_get_the_http_reply(server, models, fresh, expected):
         model.predict(pd.DataFrame([HOME, HOME | {"area": np.nan}]))
 
 
+@pytest.mark.slow
 def test_a_model_runs_in_dask_partitions(models, fresh, expected):
     import dask.dataframe as dd
     from distributed import Client

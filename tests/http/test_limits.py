@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import numpy as np
+import pytest
 from PIL import Image
 
 from pages import encoded
@@ -104,6 +105,7 @@ def test_a_full_budget_is_a_503_until_it_is_given_back(serve):
         assert server.post(URL, content=body + b" " * (3 * MIB)).status_code == 413
 
 
+@pytest.mark.slow
 def test_requests_leave_no_memory_behind(serve):
     """The benchmark does the same with a million."""
     bodies = [rows(1), json.dumps(CAR | {"km": 1e6}).encode(), rows(2), b"[[1]]"]
@@ -134,6 +136,7 @@ def test_large_requests_give_their_memory_back_at_once(server):
 
 
 @needs("prlimit")
+@pytest.mark.slow
 def test_the_costliest_bodies_stay_under_a_gibibyte(seven):
     def filled(row):
         return rows(30 * MIB // (len(row) + 1), row)

@@ -60,6 +60,7 @@ def test_every_imported_package_is_declared():
         ("x86_64-apple-darwin", "13.0", "3.13", "files"),
     ],
 )
+@pytest.mark.slow
 def test_the_pinned_versions_have_wheels(platform, macos, python, extras):
     command = [
         sys.executable,

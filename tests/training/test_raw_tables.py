@@ -26,6 +26,7 @@ def test_the_stored_scaler_and_keras_model_give_the_served_answers(models):
     np.testing.assert_allclose(served, expected, rtol=5e-7, atol=1e-4 * expected.std())
 
 
+@pytest.mark.slow
 def test_one_text_column_and_a_label_train_and_rare_words_are_not_stored(tmp_path):
     random = np.random.default_rng(0)
     filler = ["the", "food", "was", "and", "service", "today", "very", "we", "table", "came"]

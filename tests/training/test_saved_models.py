@@ -65,6 +65,8 @@ def test_refusals_name_their_cause(tmp_path):
     assert "no saved_model.pb" in imported("empty")
     save("text", lambda _, town: tf.strings.to_number(town), town=tf.TensorSpec([None], tf.string))
     assert "'town' takes text" in imported("text")
+    # A seed is needed once a training in this process has made TensorFlow deterministic.
+    tf.random.set_seed(0)
     save("noisy", lambda _, x: tf.nn.dropout(x, 0.5), x=tf.TensorSpec([None, 1]))
     assert "training mode" in imported("noisy")
     save("two", lambda weight, x: {"a": x, "b": x * weight}, x=tf.TensorSpec([None, 1]))

@@ -70,6 +70,7 @@ def test_the_stored_scaler_and_keras_model_give_the_served_answers(models, name)
     assert "noskew" not in zipfile.ZipFile(folder / "model.keras").read("config.json").decode()
 
 
+@pytest.mark.slow
 def test_the_stored_statistics_are_those_of_the_training_rows_alone(tmp_path):
     names = registry.load(SHIPPED, "boston", 1).reader.names
     frame = pd.DataFrame(
@@ -121,6 +122,7 @@ def test_a_column_that_gives_the_target_away_is_pointed_out(models):
     assert "away" not in (models / "homes.log").read_text()
 
 
+@pytest.mark.slow
 def test_placeholders_do_not_ruin_a_model(tmp_path, capsys):
     random = np.random.default_rng(0)
     frame = pd.DataFrame({"x": random.normal(size=800).round(4)})
@@ -133,6 +135,7 @@ def test_placeholders_do_not_ruin_a_model(tmp_path, capsys):
     assert predictions == pytest.approx([90, 100.1, 110], abs=0.3)
 
 
+@pytest.mark.slow
 def test_digits_can_be_trained_on_signed_pixels(tmp_path):
     for stem, count in (("train", 1800), ("t10k", 100)):
         pixels, labels = sketches.digits(count, np.random.default_rng(count))
@@ -164,6 +167,7 @@ def test_digits_can_be_trained_on_signed_pixels(tmp_path):
     assert np.equal(served["predictions"], labels).mean() > 0.8
 
 
+@pytest.mark.slow
 def test_the_car_recipe_says_where_its_data_is():
     done = recipe("car-price")
     assert done.returncode == 1
@@ -171,6 +175,7 @@ def test_the_car_recipe_says_where_its_data_is():
     assert "Traceback" not in done.stderr
 
 
+@pytest.mark.slow
 def test_the_documented_recipe_runs(tmp_path):
     page = (ROOT / "docs" / "recipes.md").read_text()
     (tmp_path / "train_homes.py").write_text(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1])
@@ -226,6 +231,7 @@ def test_the_cards_report_what_is_served(name):
 @pytest.mark.parametrize(
     ("name", "ratio_to_best_baseline"), [("car-price", 1.01), ("boston", 0.9), ("auto-mpg", 0.95)]
 )
+@pytest.mark.slow
 def test_a_recipe_gives_the_shipped_model(tmp_path, name, ratio_to_best_baseline):
     assert recipe(name, "--data", REAL_TABLES[name], "--models", tmp_path).returncode == 0
     again, shipped = (registry.load(root, name, 1).manifest for root in (tmp_path, SHIPPED))
