@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from itertools import product
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ from hypothesis import strategies as st
 from listings import LISTING, tensors, trained
 from noskew import registry
 from noskew.errors import InvalidInput, NoskewError
-from noskew.http.apis.endpoint import Payload
+from noskew.http.apis.endpoint import Payload, only_batch
 from noskew.http.apis.native import endpoints as native
 from noskew.http.apis.native.schemas import PredictQuery
 from noskew.http.apis.tfserving import endpoints as tfserving
@@ -135,14 +136,12 @@ async def decodes_fast(predictor, kind, body, headers):
     """Whether the fast decoder takes the body; if it does, its reply must be the general one's."""
     endpoint = kind(Deployment(ServedModel(predictor, Limits())))
     payload = Payload(body, headers, PredictQuery(), reservation(), RequestRecord([], "", "", 0))
-    decoded = endpoint.try_decode(body, headers)
-    if decoded:
-        values, encoder = decoded
-        fast = await outcome(
-            endpoint.reply_to_rows(endpoint.decoder.packed(values), encoder, payload)
-        )
+    runs = endpoint.try_decode([body], headers)
+    if runs:
+        ((decoded, encoder),) = runs
+        fast = await outcome(endpoint.reply_to_rows(only_batch(decoded.batch), encoder, payload))
         assert fast == await outcome(endpoint.handle(payload))
-    return bool(decoded)
+    return bool(runs)
 
 
 @pytest.mark.parametrize("kind", [native.Predict, tfserving.Predict, v2.Infer])
@@ -165,6 +164,61 @@ def test_fast_and_general_replies_agree(models, seven, name, kind):
     assert len(deferred) == {("homes", v2.Infer): 2, ("digits", tfserving.Predict): 1}.get(
         (name, kind), 0
     )
+
+
+async def replies_if_decoded_together(predictor, kind, texts):
+    endpoint = kind(Deployment(ServedModel(predictor, Limits())))
+    runs = endpoint.try_decode([text.encode() for text in texts], {})
+    if runs is None:
+        return None
+    replies = []
+    for decoded, encoder in runs:
+        start = 0
+        for count in decoded.row_counts:
+            rows = only_batch(decoded.batch.section(start, count))
+            payload = Payload(b"", {}, PredictQuery(), reservation(), RequestRecord([], "", "", 0))
+            replies.append(await outcome(endpoint.reply_to_rows(rows, encoder, payload)))
+            start += count
+    return replies
+
+
+@pytest.mark.parametrize("kind", [native.Predict, tfserving.Predict, v2.Infer])
+@pytest.mark.parametrize("name", ["auto-mpg", "homes", "digits"])
+def test_bodies_that_are_decoded_together_get_the_replies_of_each_alone(models, seven, name, kind):
+    record = {"auto-mpg": MPG, "homes": HOME, "digits": {"pixels": seven.ravel().tolist()}}[name]
+    predictor = registry.load(models, name, 1)
+    texts = [json.dumps(body) for body in bodies(record, kind)]
+
+    def replies(texts):
+        return asyncio.run(replies_if_decoded_together(predictor, kind, texts))
+
+    def is_taken(texts):
+        together = replies(texts)
+        assert together is None or [[reply] for reply in together] == [replies([x]) for x in texts]
+        return together is not None
+
+    @settings(max_examples=100)
+    @given(st.sampled_from(texts), st.data())
+    def check(text, data):
+        is_taken([text, data.draw(damaged([text])), text])
+
+    check()
+    taken = [pair for pair in product(texts, texts) if is_taken(pair)]
+    assert any(first != second for first, second in taken)
+
+
+@pytest.mark.parametrize("rows", [1, 30])
+def test_no_body_borrows_from_its_neighbour(models, rows):
+    fast = RowDecoder(registry.load(models, "auto-mpg", 1).reader).fast
+    row = json.dumps(list(MPG.values())).encode()
+    many, short_row = b",".join([row] * rows), row.rpartition(b",")[0] + b"]"
+    for texts in (
+        [b"[%b],[%b" % (many, many), b"%b]" % many],
+        [b"[%b,%b]" % (many, short_row), b"[%b,1],%b]" % (row[:-1], many)],
+        [b"[%b,%b]" % (many, short_row), b"[[[1],%b,%b]" % (short_row[1:], many)],
+    ):
+        assert fast.arrays(texts) is None
+    assert fast.arrays([b"[%b]" % many, b"[%b,%b]" % (row, many)]).row_counts == [rows, rows + 1]
 
 
 @pytest.mark.parametrize("whole", [True, False])
@@ -304,7 +358,7 @@ def test_long_texts_are_read_in_slices(models):
     decoder = RowDecoder(registry.load(trained(models), "listings", 1).reader)
     records = [LISTING | {"name": f"{row} " + "word " * 2000} for row in range(20)]
     columns = [[record[name] for record in records] for name in LISTING]
-    assert decoder.fast.rows(json.dumps(records).encode()) is None
+    assert decoder.fast.arrays([json.dumps(records).encode()]) is None
 
     async def sizes(batches):
         return [len(batch.values) async for batch in batches]

@@ -14,6 +14,7 @@ from noskew.tables import arrays
 def parser(request):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(arrays, "HAS_SIMDJSON", request.param)
+        patch.setattr(arrays, "_PARSER", arrays._ThreadParser())
         yield
 
 
@@ -26,6 +27,11 @@ def test_an_even_array_gives_its_values_and_shape(shape, indent, seed):
     expected = np.random.default_rng(seed).normal(size=shape).round(seed % 18)
     values, found_shape = arrays.numbers(json.dumps(expected.tolist(), indent=indent).encode())
     assert (list(found_shape), np.frombuffer(values).tolist()) == (shape, expected.ravel().tolist())
+
+
+def test_a_flat_array_must_have_the_expected_count():
+    assert arrays.flat_numbers(b"[1,2.5]", 2).tolist() == [1, 2.5]
+    assert arrays.flat_numbers(b"[1,2.5]", 3) is None
 
 
 def test_null_is_a_missing_value():

@@ -48,11 +48,9 @@ def nested(select: Selector) -> Part:
 
     def split(answers: Answers, rows_each: int) -> list[bytes]:
         array = select(answers)
-        if rows_each == len(array):
-            return [_json(array)[2:-2]]
         if rows_each == 1:
             return _json(array)[2:-2].split(b"],[")
-        return _json(array.reshape(-1, rows_each, array.shape[1]))[3:-3].split(b"]],[[")
+        return [_json(rows)[2:-2] for rows in array.reshape(-1, rows_each, array.shape[1])]
 
     return Part(split, b"],[")
 

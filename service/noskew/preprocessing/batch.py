@@ -69,6 +69,8 @@ class Batch:
     @classmethod
     def joined(cls, batches: Sequence["Batch"]) -> "Batch":
         """Of batches without refused rows, which have the cells of the same fields."""
+        if len(batches) == 1:
+            return batches[0]
         whole = cls(np.concatenate([each.values for each in batches]), lenient=batches[0].lenient)
         for at in batches[0].cells:
             whole.cells[at] = [cell for each in batches for cell in each.cells[at]]

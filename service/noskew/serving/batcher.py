@@ -8,8 +8,7 @@ from typing import Protocol
 import numpy as np
 
 from noskew.predictor.answers import Answers
-from noskew.preprocessing.batch import Batch
-from noskew.serving.packed import Float64s
+from noskew.preprocessing.batch import Batch, Values
 from noskew.serving.runner import Runner
 from noskew.serving.scored import ScoredRows
 
@@ -17,8 +16,7 @@ from noskew.serving.scored import ScoredRows
 class Waiter(Protocol):
     """A request whose rows wait for a batch. Neither method may raise."""
 
-    values: Float64s
-    row_count: int
+    values: Values
 
     @property
     def cancelled(self) -> bool:
@@ -34,7 +32,6 @@ class Batcher:
 
     def __init__(self, runner: Runner) -> None:
         self._runner = runner
-        self._width = runner.predictor.reader.row_width
         self._loop = asyncio.get_running_loop()
         self._queue: deque[Waiter] = deque()
         self._next_run: asyncio.Handle | None = None
@@ -55,8 +52,8 @@ class Batcher:
         if self._queue and self._next_run is None and not self._is_in_thread:
             self._next_run = self._loop.call_soon(self._run_batch)
 
-    async def submit_and_wait(self, values: Float64s, row_count: int) -> ScoredRows:
-        waiter = _WaitingTask(values, row_count)
+    async def submit_and_wait(self, values: Values) -> ScoredRows:
+        waiter = _WaitingTask(values)
         self.submit(waiter)
         try:
             return await waiter.result
@@ -66,11 +63,11 @@ class Batcher:
     def _take_waiters(self) -> list[Waiter]:
         waiters: list[Waiter] = []
         queue, room = self._queue, self._runner.slice_rows
-        while queue and (queue[0].row_count <= room or not waiters):
+        while queue and (len(queue[0].values) <= room or not waiters):
             waiter = queue.popleft()
             if not waiter.cancelled:
                 waiters.append(waiter)
-                room -= waiter.row_count
+                room -= len(waiter.values)
         return waiters
 
     def _run_batch(self) -> None:
@@ -81,8 +78,7 @@ class Batcher:
         outcome: Answers | Exception
         try:
             values = [waiter.values for waiter in waiters]
-            packed = values[0] if len(values) == 1 else b"".join(values)
-            batch = Batch(np.frombuffer(packed).reshape(-1, self._width))
+            batch = Batch(values[0] if len(values) == 1 else np.concatenate(values))
             if not self._runner.is_short(len(batch.values)):
                 call = self._runner.predict_in_thread(batch)
                 call.add_done_callback(partial(self._deliver_from_thread, waiters))
@@ -110,13 +106,13 @@ class Batcher:
             elif isinstance(outcome, Exception):
                 waiter.fail(outcome)
             else:
-                waiter.deliver(ScoredRows(outcome, start, waiter.row_count))
-            start += waiter.row_count
+                waiter.deliver(ScoredRows(outcome, start, len(waiter.values)))
+            start += len(waiter.values)
 
 
 class _WaitingTask:
-    def __init__(self, values: Float64s, row_count: int) -> None:
-        self.values, self.row_count = values, row_count
+    def __init__(self, values: Values) -> None:
+        self.values = values
         self.cancelled = False
         self.result: asyncio.Future[ScoredRows] = asyncio.get_running_loop().create_future()
 

@@ -79,7 +79,7 @@ class ServedModel:
         # The batcher merges bare values, so a batch that carries anything else runs by itself.
         if batch.errors or batch.warnings or batch.lenient or batch.refused is not None:
             return ScoredRows(await self.runner.predict(batch), 0, row_count)
-        return await self.batcher_for(row_count).submit_and_wait(batch.values.tobytes(), row_count)
+        return await self.batcher_for(row_count).submit_and_wait(batch.values)
 
     async def _with_pictures(
         self, batches: AsyncIterator[Batch], reservation: Reservation, with_hashes: bool = False

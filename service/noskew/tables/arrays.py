@@ -4,6 +4,7 @@ import math
 import re
 import struct
 import threading
+from collections.abc import Sequence
 from functools import cache
 from itertools import chain, starmap
 from typing import Any
@@ -101,10 +102,23 @@ def numbers_or_gaps(text: bytes) -> tuple[memoryview, Shape] | None:
     return np.where(gaps, np.nan, values).data.cast("B"), found[1]
 
 
+def rows_of_numbers(
+    texts: Sequence[bytes], layouts: Sequence[Shape], with_gaps: bool = False
+) -> tuple[NDArray[np.float64], list[int]] | None:
+    """The values of arrays whose rows are nested as in `layouts`, and each array's length."""
+    buffers, row_counts = [], []
+    for array in map(numbers_or_gaps if with_gaps else numbers, texts):
+        if array is None or array[1][1:] not in layouts:
+            return None
+        buffers.append(array[0])
+        row_counts.append(array[1][0])
+    return np.frombuffer(b"".join(buffers)), row_counts
+
+
 def flat_numbers(text: bytes, count: int) -> NDArray[np.float64] | None:
     """The values of an array that should have `count` numbers, in text without other brackets."""
     try:
-        if _PARSER.parse is None:
+        if not HAS_SIMDJSON:
             values = np.array(orjson.loads(text), np.float64)
         else:
             array: Any = _PARSER.parse(text)
@@ -142,11 +156,13 @@ def _shape(array: Any, text: bytes, count: int) -> Shape | None:
     while isinstance(array, simdjson.Array) and len(shape) < _DEEPEST and len(array):
         shape.append(len(array))
         array = array[0]
-    even = math.prod(shape) == count and text.translate(None, _NUMBER_BYTES) == _skeleton(shape)
-    return tuple(shape) if even else None
+    if math.prod(shape) != count or text.translate(None, _NUMBER_BYTES) != _punctuation(shape):
+        return None
+    return tuple(shape)
 
 
-def _skeleton(shape: list[int]) -> bytes:
+def _punctuation(shape: Sequence[int]) -> bytes:
+    """The brackets and commas of an array: "[[,],[,]]" for the shape (2, 2)."""
     text = b""
     for length in reversed(shape):
         text = b"[" + text + (b"," + text) * (length - 1) + b"]"

@@ -12,6 +12,7 @@ from starlette.requests import ClientDisconnect
 from noskew.errors import MAX_WARNINGS, Finding, InvalidInput, entries
 from noskew.http.apis.query import ScoringQuery, asked_version, read_query
 from noskew.http.decoding.body import LIGHT_BODY_BYTES, Body, read_body
+from noskew.http.decoding.fast import Decoded
 from noskew.http.decoding.rows import RowDecoder
 from noskew.http.replies import Reply, ReplyEncoder, tags_of
 from noskew.predictor.predictor import Predictor
@@ -19,13 +20,21 @@ from noskew.preprocessing.batch import Batch
 from noskew.registry import DEFAULT
 from noskew.serving.budget import Reservation
 from noskew.serving.deployment import Deployment
-from noskew.serving.packed import Packed
 from noskew.serving.record import RequestRecord
 from noskew.serving.scored import ScoredRows
 from noskew.serving.service import Service
 
 _REPLY_COPIES = 3  # its slices, their join, and the whole reply
 _MOST_URLS, _LONGEST_URL = 20_000, 300
+# The headers that decide how a body is read and answered. `try_decode` may look at no others.
+FORMAT_HEADERS = (
+    b"content-type",
+    b"accept",
+    b"accept-encoding",
+    b"inference-header-content-length",
+)
+
+Run = tuple[Decoded, ReplyEncoder]  # consecutive bodies whose replies have the same form
 
 
 @dataclass
@@ -51,10 +60,11 @@ class Endpoint:
         self.predictor = self.model.predictor
         self.decoder = RowDecoder(self.predictor.reader)
 
-    def try_decode(
-        self, body: bytes, headers: dict[bytes, bytes]
-    ) -> tuple[Packed, ReplyEncoder] | None:
-        """Decode a small, plain body, or return None to leave it to `handle`."""
+    def try_decode(self, bodies: list[bytes], headers: dict[bytes, bytes]) -> list[Run] | None:
+        """Decode small, plain bodies that came with the same `FORMAT_HEADERS`, all or none.
+
+        A body that is not taken even by itself is left to `handle`.
+        """
         return None
 
     async def handle(self, payload: Payload) -> Reply:
@@ -64,13 +74,13 @@ class Endpoint:
     async def answer(self, payload: Payload) -> Reply:
         if len(payload.body) > LIGHT_BODY_BYTES:
             await payload.reservation.pace()
-        decoded = None
+        runs = None
         if self.has_fast_decoder and len(payload.body) <= self.decoder.fast_bytes:
-            decoded = self.try_decode(bytes(payload.body), payload.headers)
-        if decoded is None:
+            runs = self.try_decode([bytes(payload.body)], payload.headers)
+        if runs is None:
             return await self.handle(payload)
-        values, encoder = decoded
-        return await self.reply_to_rows(self.decoder.packed(values), encoder, payload)
+        ((decoded, encoder),) = runs
+        return await self.reply_to_rows(only_batch(decoded.batch), encoder, payload)
 
     async def score_slices(
         self, batches: AsyncIterator[Batch], payload: Payload, all_or_nothing: bool = True
@@ -114,6 +124,10 @@ class Endpoint:
         listed = entries(warnings, MAX_WARNINGS, omitted_warnings)
         tags = tags_of(payload.record.scored, self.predictor.version)
         return encoder.assemble(texts, row_count, listed, tags)
+
+
+async def only_batch(batch: Batch) -> AsyncIterator[Batch]:
+    yield batch
 
 
 class Endpoints:

@@ -1,11 +1,13 @@
-"""The fast decoder: JSON rows into packed float64 values.
+"""The fast decoder: JSON rows into batches of float64 values.
 
 It accepts or defers. Each method returns None for a text that is not plain, and never writes an
 error: the general decoder then reads that text, and property tests hold the two to the same values.
+
+Several requests' texts can be decoded in one call, which costs less than a call for each. Each text
+is still proved whole by itself, so that none can borrow a bracket or a value from its neighbour.
 """
 
 import re
-import struct
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from itertools import chain
@@ -16,17 +18,18 @@ import numpy as np
 from msgspec.structs import astuple
 
 from noskew.http.decoding.jsontext import bracketed
-from noskew.preprocessing.batch import GAP
+from noskew.preprocessing.batch import Batch, Values
 from noskew.preprocessing.columns.base import UnusualCell
 from noskew.preprocessing.columns.record_ids import ID, JSON_ID
 from noskew.preprocessing.columns.records import Records
-from noskew.serving.packed import Packed
-from noskew.tables.arrays import Shape, count_byte, numbers, numbers_or_gaps
+from noskew.tables.arrays import Shape, count_byte, numbers_or_gaps, rows_of_numbers
 
 Column = Any  # an array of numbers, or a sequence of cells
+Row = tuple[Any, ...]
 
 _NOT_PLAIN = (ValueError, TypeError, RuntimeError, RecursionError, msgspec.MsgspecError)
 _SHORT_TEXT = 600  # bytes, below which Python objects cost less than simdjson's set-up
+_FEW_ROWS = 32  # up to which reading cell by cell costs less than reading whole columns
 _PIXELS_KEY = re.compile(rb'[ \t\r\n]*\{[ \t\r\n]*"pixels"[ \t\r\n]*:')
 _UNUSABLE_IN_NAMES = re.compile(r'["\\\x00-\x1f]')  # by msgspec
 _LONGEST_NAME = 200
@@ -35,6 +38,18 @@ MOST_READING_COST = 1 << 15  # between two turns of the event loop
 _ANY_CELL = float | str | bool | None
 _OBJECT = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _ARRAY = msgspec.json.Decoder(list[msgspec.Raw]).decode
+
+
+class Decoded(msgspec.Struct):
+    """The rows of one or more texts, in a batch without errors or warnings."""
+
+    batch: Batch
+    row_counts: list[int]  # of each text
+
+    @classmethod
+    def joined(cls, batches: Sequence[Batch]) -> "Decoded":
+        """Of one batch for each text."""
+        return cls(Batch.joined(batches), [len(batch.values) for batch in batches])
 
 
 def reading_cost(cells: Iterable[object]) -> int:
@@ -52,33 +67,34 @@ class FastDecoder:
     def __init__(self, records: Records) -> None:
         self._records = records
 
-    def record(self, text: bytes) -> Packed | None:
-        """One object."""
+    def objects(self, texts: Sequence[bytes]) -> Decoded | None:
+        """Each text is one object."""
         raise NotImplementedError
 
-    def rows(self, text: bytes) -> Packed | None:
-        """An array of objects, or of lists of values."""
+    def arrays(self, texts: Sequence[bytes]) -> Decoded | None:
+        """Each text is an array of objects, or of lists of values."""
         raise NotImplementedError
 
     def column(self, index: int, text: bytes) -> tuple[Column, Shape] | None:
         """One feature's values, and how they are nested."""
         return None
 
-    def named_columns(self, text: bytes) -> Packed | None:
+    def named_columns(self, text: bytes) -> Batch | None:
         """An object with a list for each field."""
         return None
 
-    def pack_columns(self, columns: list[Column]) -> Packed | None:
+    def from_columns(self, columns: list[Column]) -> Batch | None:
         """One column per feature, in order."""
         if len(set(map(len, columns))) > 1 or not len(columns[0]):
             return None
         batch = self._records.columns(columns)
-        if batch.errors or batch.warnings:
-            return None
-        return Packed(batch.values.data.cast("B"), batch.cells)
+        return None if batch.errors or batch.warnings else batch
 
-    def _if_rows(self, array: tuple[memoryview, Shape] | None) -> Packed | None:
-        return Packed(array[0]) if array and self._records.takes_numbers(array[1][1:]) else None
+    def _from_numbers(self, found: tuple[Values, list[int]] | None) -> Decoded | None:
+        if found is None:
+            return None
+        values, row_counts = found
+        return Decoded(Batch(values.reshape(-1, self._records.row_width)), row_counts)
 
 
 class _Picture(msgspec.Struct, forbid_unknown_fields=True):
@@ -88,21 +104,32 @@ class _Picture(msgspec.Struct, forbid_unknown_fields=True):
 class FastPictures(FastDecoder):
     _pictures = msgspec.json.Decoder(list[_Picture])
 
-    def record(self, text: bytes) -> Packed | None:
-        key, text = _PIXELS_KEY.match(text), text.rstrip(b" \t\r\n")
-        array = numbers(text[key.end() : -1]) if key and text.endswith(b"}") else None
-        return Packed(array[0]) if array and self._records.takes_numbers(array[1]) else None
+    def objects(self, texts: Sequence[bytes]) -> Decoded | None:
+        arrays = []
+        for text in texts:
+            key, text = _PIXELS_KEY.match(text), text.rstrip(b" \t\r\n")
+            if not key or not text.endswith(b"}"):
+                return None
+            arrays.append(bracketed(text[key.end() : -1]))
+        decoded = self._pixels(arrays)
+        return decoded if decoded and len(decoded.batch.values) == len(texts) else None
 
-    def rows(self, text: bytes) -> Packed | None:
-        if _holds_objects(text):
+    def arrays(self, texts: Sequence[bytes]) -> Decoded | None:
+        if not _holds_objects(texts[0]):
+            return self._pixels(texts)
+        arrays = []
+        for text in texts:
             try:
                 pictures = self._pictures.decode(text)
             except _NOT_PLAIN:
                 return None
             if count_byte(text, b":") != len(pictures):  # some object has its key twice
                 return None
-            text = bracketed(b",".join([picture.pixels for picture in pictures]))
-        return self._if_rows(numbers(text))
+            arrays.append(bracketed(b",".join([picture.pixels for picture in pictures])))
+        return self._pixels(arrays)
+
+    def _pixels(self, texts: Sequence[bytes]) -> Decoded | None:
+        return self._from_numbers(rows_of_numbers(texts, self._records.schema.layouts))
 
 
 class _RecordLayout:
@@ -122,18 +149,24 @@ class _RecordLayout:
         self._one = msgspec.json.Decoder(record).decode
         self._many = msgspec.json.Decoder(list[record]).decode
 
-    def decode(self, text: bytes, many: bool) -> list[tuple[Any, ...]] | None:
+    def decode(self, texts: Sequence[bytes], many: bool) -> tuple[list[Row], list[int]] | None:
+        """The rows of all texts, and how many each has."""
         try:
-            rows = list(map(astuple, self._many(text))) if many else [astuple(self._one(text))]
+            if many:
+                arrays = list(map(self._many, texts))
+                records, row_counts = list(chain.from_iterable(arrays)), list(map(len, arrays))
+            else:
+                records, row_counts = list(map(self._one, texts)), [1] * len(texts)
         except _NOT_PLAIN:
             return None
+        rows, text = list(map(astuple, records)), b"".join(texts)
         # msgspec keeps the last of two equal keys. Each key has a colon, so a count finds them.
         other_colons = count_byte(text, b":") - self._key_count * len(rows)
         if other_colons:
             in_values = sum([cell.count(":") for row in rows for cell in row if type(cell) is str])
             if other_colons != in_values or b"\\u003" in text:  # an escaped colon would hide a key
                 return None
-        return rows
+        return rows, row_counts
 
 
 class FastRecords(FastDecoder):
@@ -148,7 +181,7 @@ class FastRecords(FastDecoder):
             for index, field in enumerate(records.types)
             if not field.is_plain_number
         ]
-        self._pack = struct.Struct(f"{records.row_width}d").pack
+        self._costly_fields = [at for at, field in enumerate(records.types) if field.is_costly]
         self._lists = msgspec.json.Decoder(list[tuple[*self._types]]).decode  # type: ignore[name-defined]
         self._cells = [msgspec.json.Decoder(list[kind]).decode for kind in self._types]  # type: ignore[valid-type]
         self._layout_of = lru_cache(32)(self._make_layout)
@@ -164,23 +197,20 @@ class FastRecords(FastDecoder):
         in_order = [*features, *ignored]
         return _RecordLayout(in_order, types, self._records.id_place(in_order))
 
-    def _objects(self, text: bytes, many: bool) -> Packed | None:
+    def _from_objects(self, texts: Sequence[bytes], many: bool) -> Decoded | None:
         """By the layout that last fitted, or else by that of the first record."""
         layout = self._last_layout
-        rows = layout.decode(text, many) if layout else None
-        if rows is None:
-            layout = self._new_layout(text, many)
-            rows = layout.decode(text, many) if layout else None
-        if not rows or layout is None:
+        found = layout.decode(texts, many) if layout else None
+        if found is None:
+            layout = self._new_layout(texts[0], many)
+            found = layout.decode(texts, many) if layout else None
+        if found is None or layout is None:
             return None
-        width = self._width
-        if len(rows) == 1:
-            packed = self._pack_row(rows[0][:width])
-        else:
-            packed = self._pack_rows([row[:width] for row in rows] if rows[0][width:] else rows)
-        if layout.id_place is not None and packed:
-            packed.ids = [row[layout.id_place] for row in rows]
-        return packed
+        rows, row_counts = found
+        decoded = self._from_rows([row[: self._width] for row in rows], row_counts)
+        if decoded and layout.id_place is not None:
+            decoded.batch.ids = [row[layout.id_place] for row in rows]
+        return decoded
 
     def _new_layout(self, text: bytes, many: bool) -> _RecordLayout | None:
         try:
@@ -196,34 +226,69 @@ class FastRecords(FastDecoder):
         self._last_layout = layout
         return layout
 
-    def record(self, text: bytes) -> Packed | None:
-        return self._objects(text, many=False)
+    def objects(self, texts: Sequence[bytes]) -> Decoded | None:
+        return self._from_objects(texts, many=False)
 
-    def rows(self, text: bytes) -> Packed | None:
-        if _holds_objects(text):
-            return self._objects(text, many=True)
-        if len(text) > _SHORT_TEXT and not self._text_fields:
-            return self._if_rows(numbers_or_gaps(text))
+    def arrays(self, texts: Sequence[bytes]) -> Decoded | None:
+        if _holds_objects(texts[0]):
+            return self._from_objects(texts, many=True)
+        if len(texts[-1]) > _SHORT_TEXT and not self._text_fields:
+            layouts = self._records.schema.layouts
+            return self._from_numbers(rows_of_numbers(texts, layouts, with_gaps=True))
         try:
-            rows = self._lists(text)
+            arrays = list(map(self._lists, texts))
         except _NOT_PLAIN:
             return None
-        if not rows:
-            return None
-        return self._pack_row(rows[0]) if len(rows) == 1 else self._pack_rows(rows)
+        return self._from_rows(list(chain.from_iterable(arrays)), list(map(len, arrays)))
 
-    def _pack_rows(self, rows: list[tuple[Any, ...]]) -> Packed | None:
-        if self._text_fields:
-            # msgspec has proved the numbers finite or null, so they need no second look.
+    def _from_rows(self, rows: list[Row], row_counts: list[int]) -> Decoded | None:
+        """msgspec has proved the numbers finite or null, so they need no second look."""
+        if not all(row_counts):
+            return None
+        if not self._text_fields:
+            batch: Batch | None = Batch(self._as_values(rows))
+        elif len(rows) <= _FEW_ROWS:
+            batch = self._cell_by_cell(rows)
+        else:
             columns = zip(self._records.types, zip(*rows, strict=True), strict=True)
-            return self.pack_columns(
+            batch = self.from_columns(
                 [
                     np.fromiter(cells, np.float64, len(rows)) if field.is_plain_number else cells
                     for field, cells in columns
                 ]
             )
-        values = np.fromiter(chain.from_iterable(rows), np.float64, len(rows) * self._width)
-        return Packed(values.tobytes())
+        return Decoded(batch, row_counts) if batch else None
+
+    def _as_values(self, rows: Sequence[Sequence[float | None]]) -> Values:
+        """None becomes NaN, which is a missing value."""
+        width = self._records.row_width
+        values = np.fromiter(chain.from_iterable(rows), np.float64, len(rows) * width)
+        return values.reshape(-1, width)
+
+    def _cell_by_cell(self, rows: list[Row]) -> Batch | None:
+        columns = list(zip(*rows, strict=True))
+        if len(rows) > 1 and self._takes_too_long(columns):
+            return None
+        read_rows = list(map(list, rows))
+        try:
+            for index, read_cell in self._text_fields:
+                for row in read_rows:
+                    value = read_cell(row[index])
+                    if type(value) is list:  # the value, and the parts that it carries
+                        row[index] = value[0]
+                        row += value[1:]
+                    else:
+                        row[index] = value
+        except UnusualCell:
+            return None
+        cells: dict[int, Sequence[Any]] = {index: columns[index] for index, _ in self._text_fields}
+        return Batch(self._as_values(read_rows), cells=cells)
+
+    def from_columns(self, columns: list[Column]) -> Batch | None:
+        return None if self._takes_too_long(columns) else super().from_columns(columns)
+
+    def _takes_too_long(self, columns: Sequence[Column]) -> bool:
+        return sum([reading_cost(columns[at]) for at in self._costly_fields]) > MOST_READING_COST
 
     def column(self, index: int, text: bytes) -> tuple[Column, Shape] | None:
         array = numbers_or_gaps(text) if self._records.types[index].takes_numbers else None
@@ -235,7 +300,7 @@ class FastRecords(FastDecoder):
             return None
         return cells, (len(cells),)
 
-    def named_columns(self, text: bytes) -> Packed | None:
+    def named_columns(self, text: bytes) -> Batch | None:
         try:
             lists = _OBJECT(text)
         except _NOT_PLAIN:
@@ -248,49 +313,8 @@ class FastRecords(FastDecoder):
             if column is None or column[1][1:] not in ((), (1,)):
                 return None
             columns.append(column[0])
-        return self.pack_columns(columns)
-
-    def _pack_row(self, row: Any) -> Packed | None:
-        cells: dict[int, Sequence[Any]] | None = None
-        if self._text_fields:
-            row, cells = list(row), {}
-            try:
-                for index, read_cell in self._text_fields:
-                    cells[index] = (row[index],)
-                    row[index] = read_cell(row[index])
-            except UnusualCell:
-                return None
-        try:
-            return Packed(self._pack(*row), cells)
-        except struct.error:  # some value is null
-            return Packed(self._pack(*(GAP if value is None else value for value in row)), cells)
-
-
-class FastRawRecords(FastRecords):
-    """For a table with units, dates or text. A cell may give several values, and take a while."""
-
-    def pack_columns(self, columns: list[Column]) -> Packed | None:
-        pairs = zip(self._records.types, columns, strict=True)
-        cost = sum([reading_cost(column) for field, column in pairs if field.is_costly])
-        return None if cost > MOST_READING_COST else super().pack_columns(columns)
-
-    def _pack_row(self, row: Any) -> Packed | None:
-        values = [GAP if value is None else value for value in row]
-        try:
-            for index, read_cell in self._text_fields:
-                value = read_cell(row[index])
-                if type(value) is list:
-                    values[index] = value[0]
-                    values += value[1:]
-                else:
-                    values[index] = value
-        except UnusualCell:
-            return None
-        return Packed(self._pack(*values), {index: (row[index],) for index, _ in self._text_fields})
+        return self.from_columns(columns)
 
 
 def fast_decoder(records: Records) -> FastDecoder:
-    if records.schema.image:
-        return FastPictures(records)
-    is_raw = any(field.is_costly for field in records.types)
-    return FastRawRecords(records) if is_raw else FastRecords(records)
+    return FastPictures(records) if records.schema.image else FastRecords(records)

@@ -12,7 +12,6 @@ from noskew.http.decoding.fast import MOST_READING_COST, fast_decoder, reading_c
 from noskew.preprocessing.batch import Batch, Values
 from noskew.preprocessing.columns.records import Records, Repeated
 from noskew.serving.budget import Reservation
-from noskew.serving.packed import Packed
 from noskew.tables import arrays
 
 Flat = Values | list[Any]  # a tensor's elements, row-major
@@ -99,10 +98,6 @@ class RowDecoder:
             return (slice(start, start + step) for start in range(0, row_count, step))
         return _slices_by_cost(rows, step)
 
-    async def packed(self, packed: Packed) -> AsyncIterator[Batch]:
-        """What the fast decoder has read."""
-        yield packed.unpack(self.records.row_width)
-
     async def array(
         self,
         data: list[Any] | memoryview,
@@ -122,16 +117,17 @@ class RowDecoder:
             await reservation.pace()
             chunk = bytes(data[start : start + jsontext.WHOLE_BYTES])
             cut = chunk.rfind(b"}," if jsontext.first_byte(chunk) == b"{" else b"],") + 1
-            packed = self.fast.rows(jsontext.bracketed(chunk[:cut])) if cut else None
-            if not packed:
+            decoded = self.fast.arrays([jsontext.bracketed(chunk[:cut])]) if cut else None
+            if not decoded:
                 break
-            yield packed.unpack(self.records.row_width)
+            yield decoded.batch
             start += cut + 1
         async for piece in jsontext.pieces(data, reservation, start):
             text = jsontext.bracketed(piece)
-            packed = self.fast.rows(text) if try_fast and len(text) <= self.fast_bytes else None
-            if packed:
-                yield packed.unpack(self.records.row_width)
+            is_short = len(text) <= self.fast_bytes
+            decoded = self.fast.arrays([text]) if try_fast and is_short else None
+            if decoded:
+                yield decoded.batch
                 continue
             jsontext.check_room(text, reservation)
             async for batch in self.array(

@@ -4,11 +4,14 @@ import re
 
 import httptools
 from msgspec import Struct
+from msgspec.structs import replace
 
 from noskew.http.access import REQUEST_ID, Access
+from noskew.http.apis.endpoint import FORMAT_HEADERS
+from noskew.http.replies import Header
 from noskew.http.server.settings import Settings
 
-_LONGEST_BODY = 1 << 18
+LONGEST_BODY = 1 << 18
 _MOST_HEADS = 1024
 _DEFERRED_HEADERS = {b"transfer-encoding", b"content-encoding", b"expect"}
 _REQUEST_ID_LINE = re.compile(rb"\r\n(?i:x-request-id): ?(%b)(?=\r\n)" % REQUEST_ID.pattern)
@@ -26,6 +29,7 @@ class Head(Struct, gc=False):
     headers: dict[bytes, bytes]
     body_length: int
     keep_alive: bool
+    format_headers: tuple[Header, ...]  # requests that agree in these are decoded together
 
 
 class HeadReader:
@@ -34,7 +38,7 @@ class HeadReader:
     def __init__(self, settings: Settings, access: Access) -> None:
         self.known: dict[bytes, Head] = {}
         self._access = access
-        self._longest_body = min(_LONGEST_BODY, settings.max_body_bytes)
+        self._longest_body = min(LONGEST_BODY, settings.max_body_bytes)
         self._deferred_headers = _DEFERRED_HEADERS | {b"x-request-id"}  # an odd or a second one
         if settings.cors_origins:  # only the CORS middleware answers browsers
             self._deferred_headers.add(b"origin")
@@ -59,7 +63,7 @@ class HeadReader:
         headers = head.headers.copy()
         for at in range(1, len(pieces), 3):
             headers[pieces[at].lower()] = pieces[at + 1]
-        return Head(head.url, headers, head.body_length, head.keep_alive)
+        return replace(head, headers=headers)
 
     def _parse(self, text: bytes) -> Head | None:
         parsed = _ParsedHead(text)
@@ -71,7 +75,9 @@ class HeadReader:
             return None
         if len(self.known) >= _MOST_HEADS:
             self.known.clear()
-        head = self.known[text] = Head(parsed.url, headers, body_length, parsed.keep_alive)
+        format_headers = tuple((name, headers[name]) for name in FORMAT_HEADERS if name in headers)
+        head = Head(parsed.url, headers, body_length, parsed.keep_alive, format_headers)
+        self.known[text] = head
         return head
 
 

@@ -21,7 +21,8 @@ from noskew.http.failures import Refusal
 from noskew.http.middleware import record_of
 from noskew.http.replies import NO_SNIFF, header_lines
 from noskew.http.server.deadlines import PROGRESS_BYTES, Deadline, Phase
-from noskew.http.server.fast_lane import FastLane, LaneRequest
+from noskew.http.server.fast_lane import FastLane
+from noskew.http.server.lane_request import LaneRequest
 from noskew.http.server.settings import Settings
 
 _MOST_HEADERS = 1000

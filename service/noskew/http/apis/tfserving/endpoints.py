@@ -6,9 +6,10 @@ from collections.abc import AsyncIterator, Sequence
 from typing import Any, ClassVar
 
 from noskew.errors import Entry, InvalidInput, shown
-from noskew.http.apis.endpoint import Endpoint, Payload
+from noskew.http.apis.endpoint import Endpoint, Payload, Run
 from noskew.http.apis.tfserving.schemas import SIGNATURE
 from noskew.http.decoding import jsontext
+from noskew.http.decoding.fast import Decoded
 from noskew.http.decoding.rows import flatten, members
 from noskew.http.replies import JSON, Header, Reply, ReplyEncoder, RowTags, short_warnings
 from noskew.predictor.answers import Answers
@@ -18,11 +19,10 @@ from noskew.preprocessing.columns.records import Repeated
 from noskew.schema import name_key
 from noskew.serving.budget import Reservation
 from noskew.serving.deployment import Deployment
-from noskew.serving.packed import Packed
 
 # The start of a plain body, up to its rows. Each space stands for optional white space.
 _ENVELOPE = re.compile(
-    rb' \{ (?:"signature_name" : "serving_default" , )?"(instances|inputs)" : '.replace(
+    rb' \{ (?:"signature_name" : "serving_default" , )?"(instances|inputs)" :'.replace(
         b" ", rb"[ \t\r\n]*"
     )
 )
@@ -152,18 +152,23 @@ class Predict(_V1Endpoint):
             b"inputs": self._encoder(OUTPUTS, b'{"outputs":[[%b]]}'),
         }
 
-    def try_decode(
-        self, body: bytes, headers: dict[bytes, bytes]
-    ) -> tuple[Packed, ReplyEncoder] | None:
-        envelope, body = _ENVELOPE.match(body), body.rstrip(b" \t\r\n")
-        if not envelope or not body.endswith(b"}"):
+    def try_decode(self, bodies: list[bytes], headers: dict[bytes, bytes]) -> list[Run] | None:
+        envelope = _ENVELOPE.match(bodies[0])
+        if not envelope:
             return None
-        key, text = envelope[1], body[envelope.end() : -1]
-        if key == b"inputs" and text.startswith(b"{"):
-            values = self.decoder.fast.named_columns(text)
+        opening, key, start = envelope[0], envelope[1], envelope.end()
+        texts = []
+        for body in bodies:
+            body = body.rstrip(b" \t\r\n")
+            if not (body.startswith(opening) and body.endswith(b"}")):
+                return None
+            texts.append(body[start:-1])
+        if key == b"inputs" and jsontext.first_byte(texts[0]) == b"{":
+            batches = list(filter(None, map(self.decoder.fast.named_columns, texts)))
+            decoded = Decoded.joined(batches) if len(batches) == len(texts) else None
         else:
-            values = self.decoder.fast.rows(text)
-        return (values, self._encoders[key]) if values else None
+            decoded = self.decoder.fast.arrays(texts)
+        return [(decoded, self._encoders[key])] if decoded else None
 
     async def handle(self, payload: Payload) -> Reply:
         document = await self._document(payload)

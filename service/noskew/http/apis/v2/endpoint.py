@@ -11,17 +11,17 @@ from typing import Any
 import numpy as np
 
 from noskew.errors import InvalidInput, NoskewError, shown
-from noskew.http.apis.endpoint import Endpoint, Payload
+from noskew.http.apis.endpoint import Endpoint, Payload, Run
 from noskew.http.apis.v2.inputs import NUMERIC, InputTensor
 from noskew.http.apis.v2.outputs import HEADER_LENGTH, RequestedOutputs, output_tensors
 from noskew.http.decoding import jsontext
+from noskew.http.decoding.fast import Decoded
 from noskew.http.decoding.rows import members
 from noskew.http.replies import Reply, ReplyEncoder
 from noskew.preprocessing.batch import Batch
 from noskew.schema import name_key
 from noskew.serving.budget import Reservation
 from noskew.serving.deployment import Deployment
-from noskew.serving.packed import Packed
 from noskew.serving.threads import in_thread
 from noskew.tables import arrays
 
@@ -74,9 +74,21 @@ class Infer(Endpoint):
 
     # The fast decoder
 
-    def try_decode(
+    def try_decode(self, bodies: list[bytes], headers: dict[bytes, bytes]) -> list[Run] | None:
+        batches_by_run: list[tuple[list[Batch], ReplyEncoder]] = []
+        for body in bodies:
+            found = self._try_decode_one(body, headers)
+            if found is None:
+                return None
+            batch, encoder = found
+            if not batches_by_run or encoder is not batches_by_run[-1][1]:
+                batches_by_run.append(([], encoder))
+            batches_by_run[-1][0].append(batch)
+        return [(Decoded.joined(batches), encoder) for batches, encoder in batches_by_run]
+
+    def _try_decode_one(
         self, body: bytes, headers: dict[bytes, bytes]
-    ) -> tuple[Packed, ReplyEncoder] | None:
+    ) -> tuple[Batch, ReplyEncoder] | None:
         length = headers.get(HEADER_LENGTH)
         if length is None:
             header, data_arrays = _cut_out_data(body)
@@ -91,14 +103,14 @@ class Infer(Endpoint):
         if plan is None or plan.compression(headers):
             return None
         if length is None:
-            values = self._from_json(data_arrays, plan)
+            batch = self._from_json(data_arrays, plan)
         else:
-            values = self._from_binary(memoryview(body)[int(length) :], plan)
-        if not values:
+            batch = self._from_binary(memoryview(body)[int(length) :], plan)
+        if batch is None:
             return None
         if leading_id:
-            return values, plan.outputs.encoder_with_id(leading_id[1])
-        return values, plan.outputs.encoder
+            return batch, plan.outputs.encoder_with_id(leading_id[1])
+        return batch, plan.outputs.encoder
 
     def _plain_plan(self, header: bytes) -> _Plan | None:
         try:
@@ -115,7 +127,7 @@ class Infer(Endpoint):
             else None
         )
 
-    def _from_binary(self, binary: memoryview, plan: _Plan) -> Packed | None:
+    def _from_binary(self, binary: memoryview, plan: _Plan) -> Batch | None:
         if plan.binary_size != len(binary):
             return None
         tensors = []
@@ -127,22 +139,24 @@ class Infer(Endpoint):
                 return None
             tensors.append(tensor.astype(np.float64))
         if plan.columns is None:
-            return Packed(tensors[0].data.cast("B"))
-        return self.decoder.fast.pack_columns([tensors[place] for place in plan.columns])
+            return Batch(tensors[0].reshape(-1, self.decoder.width))
+        return self.decoder.fast.from_columns([tensors[place] for place in plan.columns])
 
-    def _from_json(self, data_arrays: list[bytes], plan: _Plan) -> Packed | None:
+    def _from_json(self, data_arrays: list[bytes], plan: _Plan) -> Batch | None:
         if [each.data for each in plan.inputs] != [[]] * len(data_arrays):
             return None
         if plan.columns is None:
             matrix = arrays.numbers(data_arrays[0])
-            return Packed(matrix[0]) if matrix and plan.inputs[0].fits(matrix[1]) else None
+            if not matrix or not plan.inputs[0].fits(matrix[1]):
+                return None
+            return Batch(np.frombuffer(matrix[0]).reshape(-1, self.decoder.width))
         columns = []
         for feature, place in enumerate(plan.columns):
             column = self.decoder.fast.column(feature, data_arrays[place])
             if not column or not plan.inputs[place].fits(column[1]):
                 return None
             columns.append(column[0])
-        return self.decoder.fast.pack_columns(columns) if len(columns) == len(data_arrays) else None
+        return self.decoder.fast.from_columns(columns) if len(columns) == len(data_arrays) else None
 
     # The general decoder
 
