@@ -45,6 +45,7 @@ _PACKAGES = {
 _MLSERVER_PYTHON = ">=3.11,<3.13"
 # For each model: the widths of its input and output, and the largest batch that it is sent.
 _TRITON_SHAPES = {"boston": (13, 1, 1024), "digits": (784, 10, 64)}
+_given_ports: set[int] = set()
 
 
 @dataclass(frozen=True)
@@ -62,8 +63,13 @@ class Launch:
 
 
 def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return int(listener.getsockname()[1])
+    """No port is given twice: a server may not have bound its own when the next one asks."""
+    while True:
+        with socket.create_server(("127.0.0.1", 0)) as listener:
+            port = int(listener.getsockname()[1])
+        if port not in _given_ports:
+            _given_ports.add(port)
+            return port
 
 
 def _ask_python(python: str | Path, expression: str) -> str:

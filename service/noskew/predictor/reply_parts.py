@@ -45,11 +45,14 @@ def flat(select: Selector) -> Part:
 
 def nested(select: Selector) -> Part:
     """Each row's numbers in a list of its own. The first "[" and the last "]" are left out."""
+    numbers = flat(select)
 
     def split(answers: Answers, rows_each: int) -> list[bytes]:
         array = select(answers)
         if rows_each == 1:
             return _json(array)[2:-2].split(b"],[")
+        if array.shape[1] == 1:  # orjson takes longer over a list than over a number
+            return [text.replace(b",", b"],[") for text in numbers.split(answers, rows_each)]
         return [_json(rows)[2:-2] for rows in array.reshape(-1, rows_each, array.shape[1])]
 
     return Part(split, b"],[")

@@ -13,7 +13,8 @@ class DriftWindow:
     """A ring of rows, each with its prediction and its time. Nothing is counted until asked for."""
 
     def __init__(self, feature_count: int) -> None:
-        self._rows = np.empty((WINDOW, feature_count + 1), np.float32)
+        self._rows = np.empty((WINDOW, feature_count), np.float32)
+        self._predictions = np.empty(WINDOW, np.float32)
         self._times = np.empty(WINDOW)
         self._row_count = 0  # of all time
 
@@ -22,8 +23,8 @@ class DriftWindow:
             rows, predictions = rows[-WINDOW:], predictions[-WINDOW:]
         start = self._row_count % WINDOW
         count = min(len(rows), WINDOW - start)
-        self._rows[start : start + count, :-1] = rows[:count]
-        self._rows[start : start + count, -1] = predictions[:count]
+        self._rows[start : start + count] = rows[:count]
+        self._predictions[start : start + count] = predictions[:count]
         self._times[start : start + count] = time.monotonic()
         self._row_count += count
         if count < len(rows):
@@ -31,4 +32,5 @@ class DriftWindow:
 
     def sample(self) -> Sample:
         filled = slice(0, self._row_count)
-        return Sample(self._rows[filled].tobytes(), self._times[filled].tobytes())
+        rows = np.column_stack([self._rows[filled], self._predictions[filled]])
+        return Sample(rows.tobytes(), self._times[filled].tobytes())

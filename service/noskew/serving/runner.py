@@ -10,8 +10,8 @@ from noskew.preprocessing.batch import Batch
 
 _LONGEST_ON_LOOP = 0.004  # seconds; a call that is expected to take longer goes to the thread
 _SLICE_SECONDS = 0.05  # how long one call should take at most, if a row is not slower than that
-_SLICE_ROWS = 2048
-_SLICE_VALUES = 1 << 17
+_SLICE_ROWS = 4096
+_SLICE_VALUES = 1 << 18
 # In a call with fewer rows and less time than these, the fixed cost hides the cost of a row.
 _MEASURABLE_ROWS, _MEASURABLE_SECONDS = 16, 0.001
 

@@ -29,6 +29,7 @@ from noskew.serving.record import CLIENT_LEFT
 from noskew.serving.service import Service
 
 _LONGEST_HEAD = 4096
+_MOST_BYTES_AT_ONCE = 2 * LONGEST_BODY
 _BODY_LENGTH = attrgetter("head.body_length")
 
 Similar = list[LaneRequest]  # with the same URL and format, and the shortest body first
@@ -150,8 +151,8 @@ class FastLane:
 
     def _try_decode(self, requests: Similar) -> list[Group] | None:
         first = requests[0]
-        if len(requests) * requests[-1].head.body_length > LONGEST_BODY:
-            return None  # together they would hold up the loop for longer than any one request may
+        if len(requests) * requests[-1].head.body_length > _MOST_BYTES_AT_ONCE:
+            return None  # together they would hold up the loop for too long
         bodies = [request.data[request.body_start :] for request in requests]
         try:
             runs = first.endpoint.try_decode(bodies, dict(first.head.format_headers))

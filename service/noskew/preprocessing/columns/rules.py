@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from noskew.errors import Finding, shown
 from noskew.preprocessing.batch import GAP, UNSEEN, Batch, Mask, Prepared, Values, note
 from noskew.preprocessing.columns.base import LARGEST, ColumnType
-from noskew.preprocessing.columns.scaling import Levels, Scaler, Unscaled, per_row
+from noskew.preprocessing.columns.scaling import Levels, PerColumn, Scaler, Unscaled
 from noskew.schema import Schema
 
 _LARGEST_STANDARD_SCORE = 12  # a row with a larger number is not standardised
@@ -17,8 +17,6 @@ RowNumbers = NDArray[np.intp]
 
 
 class TableRules:
-    """Works on [features, rows], since NumPy is several times faster along a long last axis."""
-
     def __init__(self, schema: Schema, types: Sequence[ColumnType]) -> None:
         self._features = features = schema.features
         self._types = types
@@ -33,15 +31,15 @@ class TableRules:
         )
         self._typical = np.array([np.ravel(field.typical_values())[0] for field in types], float)
         self._outliers = [field.outlier() for field in types]
-        self._low, self._high = map(per_row, zip(*(x.usual_range() for x in types), strict=True))
-        ranges = np.array([feature.range or (-LARGEST, LARGEST) for feature in features])
-        low, high = per_row(ranges[:, 0]), per_row(ranges[:, 1])
+        usual_low, usual_high = np.array([field.usual_range() for field in types], float).T
+        low, high = np.array([each.range or (-LARGEST, LARGEST) for each in features], float).T
         # Without a stored range, the scaler still shows which numbers are never near zero.
         for each in schema.inputs:
             lowest_likely = each.center - 3 * abs(each.scale)
             if each.kind == "value" and not features[each.feature].range and lowest_likely > 0:
-                low[each.feature] = self._low[each.feature] = lowest_likely
-        distance_from_zero = np.maximum(low, -high).ravel().clip(0, 8)
+                low[each.feature] = usual_low[each.feature] = lowest_likely
+        self._low, self._high = PerColumn(usual_low), PerColumn(usual_high)
+        distance_from_zero = np.maximum(low, -high).clip(0, 8)
         self._near_zero = (distance_from_zero / 2 * self._numeric).tolist()
 
     def prepare(self, batch: Batch) -> Prepared:
@@ -49,13 +47,13 @@ class TableRules:
         values = batch.values
         if batch.refused is not None:
             values = np.where(batch.refused, self._typical, values)
-        coded = values.T.copy()
-        usual = coded >= self._low
-        usual &= coded <= self._high
+        usual = values >= self._low.like(values)
+        usual &= values <= self._high.like(values)
+        coded = values.copy() if self._levels else values
         for index, levels in self._levels.items():
-            coded[index], usual[index] = levels.find(coded[index])
+            coded[:, index], usual[:, index] = levels.find(values[:, index])
         if np.count_nonzero(usual) == usual.size:
-            return Prepared(self._scaler.transform(coded), coded.T, [], [])
+            return Prepared(self._scaler.transform(coded), coded, [], [])
         return self._prepare_unusual(values, coded, usual, batch.lenient)
 
     def _prepare_unusual(
@@ -64,21 +62,22 @@ class TableRules:
         errors: list[Finding] = []
         warnings: list[Finding] = []
         rows_near_zero, features_with_gaps, ignored_levels = [], [], []
-        for index, all_usual in enumerate(np.logical_and.reduce(usual, 1).tolist()):
-            if all_usual:
-                continue
-            rows = np.logical_not(usual[index]).nonzero()[0]
+        unusual = ~usual
+        column_of_each = unusual.ravel().nonzero()[0] % len(self._features)
+        for index in np.bincount(column_of_each).nonzero()[0].tolist():
+            rows = unusual[:, index].nonzero()[0]
             raw = values[rows, index]
             if self._near_zero[index]:
                 rows_near_zero.append(rows[np.abs(raw) < self._near_zero[index]])
             finite = np.abs(raw) <= LARGEST
             if np.count_nonzero(finite) < len(finite):
                 features_with_gaps.append(index)
-                coded[index, rows[~finite]] = GAP
+                coded = values.copy() if coded is values else coded
+                coded[rows[~finite], index] = GAP
                 self._check_gaps(index, rows[~finite], raw[~finite], errors, warnings)
                 rows = rows[finite]
             if index in self._levels:
-                coded[index, rows] = self._levels[index].other
+                coded[rows, index] = self._levels[index].other
                 if self._features[index].ignores_unseen:
                     ignored_levels.append((index, rows))
             self._check_outliers(index, rows, errors, warnings)
@@ -88,10 +87,10 @@ class TableRules:
         if ignored_levels:
             answered = answered.copy()  # drift still counts them among the other levels
             for index, rows in ignored_levels:
-                answered[index, rows] = UNSEEN
+                answered[rows, index] = UNSEEN
         with np.errstate(over="ignore"):
             inputs = self._scaler.transform(answered, features_with_gaps)
-        return Prepared(inputs, coded.T, errors, warnings)
+        return Prepared(inputs, coded, errors, warnings)
 
     def _check_gaps(
         self,
@@ -148,7 +147,7 @@ class TableRules:
             stand_in, typical = self._typical[index : index + 1], self._types[index].typical
             if index in self._levels:
                 stand_in = self._levels[index].find(stand_in)[0]
-            answered[index, error.rows] = stand_in
+            answered[error.rows, index] = stand_in
             code, reason = excuses[error.code]
             value = f"{typical:.6g}" if isinstance(typical, float) else shown(typical)
             errors.remove(error)

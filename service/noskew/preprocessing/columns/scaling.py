@@ -4,10 +4,13 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from noskew.preprocessing.batch import Mask, Tensor, Values
 from noskew.preprocessing.columns.base import ColumnType
 from noskew.schema import Schema
+
+_MOST_REPEATED_VALUES = 1 << 16
 
 
 class Levels:
@@ -30,13 +33,27 @@ class Levels:
         return self._positions[nearest], self._known[nearest] == column
 
 
-def per_row(values: Any) -> Values:
-    """One value for each row of a [features, rows] array, shaped to broadcast against it."""
-    return np.array(values, np.float64).reshape(-1, 1)
+class PerColumn:
+    """One number for each column of a table, such as its mean.
+
+    NumPy is twice as fast on two arrays of one shape as when it broadcasts a short row, so the row
+    is kept repeated, for the largest batch so far.
+    """
+
+    def __init__(self, numbers: ArrayLike) -> None:
+        self._row = self._repeated = np.array(numbers, np.float64).reshape(1, -1)
+
+    def like(self, table: Values) -> Values:
+        if table.size > _MOST_REPEATED_VALUES:
+            return self._row
+        repeated = self._repeated  # which another thread may replace
+        if len(repeated) < len(table):
+            repeated = self._repeated = self._row.repeat(len(table), axis=0)
+        return repeated[: len(table)]
 
 
 class Scaler:
-    """Turns [features, rows] of numbers and category positions into the network's inputs."""
+    """Turns [rows, features] of numbers and category positions into the network's inputs."""
 
     def __init__(self, schema: Schema, levels: dict[int, Levels]) -> None:
         features, inputs = schema.features, schema.inputs
@@ -44,37 +61,40 @@ class Scaler:
             levels[index].gap if index in levels else feature.fill or 0
             for index, feature in enumerate(features)
         ]
-        self._center = per_row([each.center for each in inputs])
-        self._scale = per_row([each.scale for each in inputs])
+        self._center = PerColumn([each.center for each in inputs])
+        self._scale = PerColumn([each.scale for each in inputs])
         self._source = np.array([each.feature for each in inputs], np.intp)
         only_values = all(each.kind == "value" for each in inputs)
         self._one_to_one = only_values and self._source.tolist() == list(range(len(features)))
         self._one_hot = np.flatnonzero([each.kind == "level" for each in inputs])
-        self._level = per_row([inputs[index].level for index in self._one_hot])
+        self._level = np.array([inputs[index].level for index in self._one_hot], np.float64)
         self._missing_flags = np.flatnonzero([each.kind == "missing" for each in inputs])
         self._clip = None
         if any(each.clip for each in inputs):
             low, high = zip(*(each.clip or (-np.inf, np.inf) for each in inputs), strict=True)
-            self._clip = per_row(low), per_row(high)
+            self._clip = PerColumn(low), PerColumn(high)
 
     def transform(self, coded: Values, features_with_gaps: Sequence[int] = ()) -> Tensor:
         """As scikit-learn does it: in float64, and float32 last."""
         filled = coded.copy() if features_with_gaps else coded
         for index in features_with_gaps:
-            filled[index, np.isnan(coded[index])] = self._fill[index]
-        if self._one_to_one:
-            scaled = filled - self._center
-        else:
-            scaled = filled.take(self._source, axis=0)
-            scaled[self._one_hot] = scaled[self._one_hot] == self._level
-            if self._missing_flags.size:
-                scaled[self._missing_flags] = np.isnan(coded[self._source[self._missing_flags]])
-            scaled -= self._center
-        scaled /= self._scale
+            filled[np.isnan(coded[:, index]), index] = self._fill[index]
+        encoded = filled if self._one_to_one else self._encoded(filled, coded)
+        scaled = encoded - self._center.like(encoded)
+        scaled /= self._scale.like(scaled)
         if self._clip:
-            scaled = np.minimum(np.maximum(scaled, self._clip[0]), self._clip[1])
-        inputs: Tensor = scaled.T.astype(np.float32, order="C")
-        return inputs
+            low, high = self._clip
+            np.maximum(scaled, low.like(scaled), out=scaled)
+            np.minimum(scaled, high.like(scaled), out=scaled)
+        return scaled.astype(np.float32, order="C")
+
+    def _encoded(self, filled: Values, coded: Values) -> Values:
+        """A column for each input. NumPy picks whole rows faster, so this works transposed."""
+        encoded = filled.T[self._source]
+        encoded[self._one_hot] = encoded[self._one_hot] == self._level[:, None]
+        if self._missing_flags.size:
+            encoded[self._missing_flags] = np.isnan(coded.T[self._source[self._missing_flags]])
+        return encoded.T
 
 
 class Unscaled:
@@ -88,8 +108,8 @@ class Unscaled:
         self._is_nullable = [feature.nullable for feature in schema.features]
 
     def transform(self, coded: Values, features_with_gaps: Sequence[int] = ()) -> Any:
-        inputs = coded.T.copy()
+        inputs = coded.copy()
         for index in features_with_gaps:
             if not self._is_nullable[index]:  # those rows are refused, and only need a stand-in
-                inputs[np.isnan(coded[index]), index] = 0
+                inputs[np.isnan(coded[:, index]), index] = 0
         return inputs
