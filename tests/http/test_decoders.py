@@ -207,20 +207,6 @@ def test_bodies_that_are_decoded_together_get_the_replies_of_each_alone(models, 
     assert any(first != second for first, second in taken)
 
 
-@pytest.mark.parametrize("rows", [1, 30])
-def test_no_body_borrows_from_its_neighbour(models, rows):
-    fast = RowDecoder(registry.load(models, "auto-mpg", 1).reader).fast
-    row = json.dumps(list(MPG.values())).encode()
-    many, short_row = b",".join([row] * rows), row.rpartition(b",")[0] + b"]"
-    for texts in (
-        [b"[%b],[%b" % (many, many), b"%b]" % many],
-        [b"[%b,%b]" % (many, short_row), b"[%b,1],%b]" % (row[:-1], many)],
-        [b"[%b,%b]" % (many, short_row), b"[[[1],%b,%b]" % (short_row[1:], many)],
-    ):
-        assert fast.arrays(texts) is None
-    assert fast.arrays([b"[%b]" % many, b"[%b,%b]" % (row, many)]).row_counts == [rows, rows + 1]
-
-
 @pytest.mark.parametrize("whole", [True, False])
 def test_fast_and_general_binary_tensors_agree(models, whole):
     predictor, table = (

@@ -22,6 +22,7 @@ except ImportError:  # it has no wheels for the newest Pythons, where msgspec st
     HAS_SIMDJSON = False
 
 Shape = tuple[int, ...]
+Rows = tuple[NDArray[np.float64], list[int]]  # the values of some arrays, and each one's length
 
 _NUMBER_BYTES = b"0123456789+-.eE \t\r\n"
 _NULL = b"-7e307"
@@ -104,8 +105,12 @@ def numbers_or_gaps(text: bytes) -> tuple[memoryview, Shape] | None:
 
 def rows_of_numbers(
     texts: Sequence[bytes], layouts: Sequence[Shape], with_gaps: bool = False
-) -> tuple[NDArray[np.float64], list[int]] | None:
-    """The values of arrays whose rows are nested as in `layouts`, and each array's length."""
+) -> Rows | None:
+    """Of arrays whose rows are nested as in one of the `layouts`."""
+    if HAS_SIMDJSON and len(texts) > 1:
+        found = _flat_rows_in_one_call(texts, math.prod(layouts[0]))
+        if found:
+            return found
     buffers, row_counts = [], []
     for array in map(numbers_or_gaps if with_gaps else numbers, texts):
         if array is None or array[1][1:] not in layouts:
@@ -113,6 +118,30 @@ def rows_of_numbers(
         buffers.append(array[0])
         row_counts.append(array[1][0])
     return np.frombuffer(b"".join(buffers)), row_counts
+
+
+def _flat_rows_in_one_call(texts: Sequence[bytes], width: int) -> Rows | None:
+    """Parses the texts as the elements of one array, which saves a fixed cost for each.
+
+    Each text opens and closes two lists, and the count of brackets shows that no list lies inside
+    a row. So the commas that join the texts are at the top level, and none borrows from another.
+    """
+    texts = [text.strip(b" \t\r\n") for text in texts]
+    if not all(text.startswith(b"[[") and text.endswith(b"]]") for text in texts):
+        return None
+    joined = b"[%b]" % b",".join(texts)
+    if texts[0].startswith(b"[[[") or b"n" in joined:  # nested rows or nulls would waste the call
+        return None
+    try:
+        arrays: Any = _PARSER.parse(joined)
+        values = np.frombuffer(arrays.as_buffer(of_type="d"))
+        row_counts = list(map(len, arrays))
+        widths = set(map(len, chain.from_iterable(arrays)))
+    except (ValueError, TypeError, RuntimeError):
+        return None
+    is_flat = count_byte(joined, b"[") == 1 + len(row_counts) + sum(row_counts)
+    is_plain = is_flat and widths == {width} and len(row_counts) == len(texts)
+    return (values, row_counts) if is_plain else None
 
 
 def flat_numbers(text: bytes, count: int) -> NDArray[np.float64] | None:

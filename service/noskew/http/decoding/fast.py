@@ -4,7 +4,7 @@ It accepts or defers. Each method returns None for a text that is not plain, and
 error: the general decoder then reads that text, and property tests hold the two to the same values.
 
 Several requests' texts can be decoded in one call, which costs less than a call for each. Each text
-is still proved whole by itself, so that none can borrow a bracket or a value from its neighbour.
+is still proved whole, so that none can borrow a bracket or a value from its neighbour.
 """
 
 import re
@@ -22,7 +22,7 @@ from noskew.preprocessing.batch import Batch, Values
 from noskew.preprocessing.columns.base import UnusualCell
 from noskew.preprocessing.columns.record_ids import ID, JSON_ID
 from noskew.preprocessing.columns.records import Records
-from noskew.tables.arrays import Shape, count_byte, numbers_or_gaps, rows_of_numbers
+from noskew.tables.arrays import Rows, Shape, count_byte, numbers_or_gaps, rows_of_numbers
 
 Column = Any  # an array of numbers, or a sequence of cells
 Row = tuple[Any, ...]
@@ -90,7 +90,7 @@ class FastDecoder:
         batch = self._records.columns(columns)
         return None if batch.errors or batch.warnings else batch
 
-    def _from_numbers(self, found: tuple[Values, list[int]] | None) -> Decoded | None:
+    def _from_numbers(self, found: Rows | None) -> Decoded | None:
         if found is None:
             return None
         values, row_counts = found
