@@ -29,31 +29,6 @@ def test_an_even_array_gives_its_values_and_shape(shape, indent, seed):
     assert (list(found_shape), np.frombuffer(values).tolist()) == (shape, expected.ravel().tolist())
 
 
-@given(st.lists(st.integers(1, 4), min_size=1, max_size=4), st.sampled_from([None, 1]))
-def test_several_arrays_give_their_values_and_lengths(row_counts, indent):
-    expected = np.arange(sum(row_counts) * 3).reshape(-1, 3) / 4
-    tables = np.split(expected, np.cumsum(row_counts)[:-1])
-    texts = [json.dumps(table.tolist(), indent=indent).encode() for table in tables]
-    values, found_counts = arrays.rows_of_numbers(texts, [(3,)])
-    assert (values.tolist(), found_counts) == (expected.ravel().tolist(), row_counts)
-
-
-@pytest.mark.parametrize(
-    "texts",
-    [
-        [b"[[1,2]],[[3,4]", b"[5,6]]"],
-        [b"[[1,2]],[[3,4]]", b"[[5,6]]"],
-        [b"[[1,2],[3]]", b"[[4,5,6]]"],
-        [b"[[1,2]]", b"[[3,[4]],[5,6]]"],
-        [b"[[1,2]],[[[[3]]", b"[[4]]]]"],
-        [b"[[1,2]]", b'[[3,4],"ab",[5,6]]'],
-        [b"[[1,2]]", b"[[3,null]]"],
-    ],
-)
-def test_no_array_borrows_from_its_neighbour_or_passes_with_it(texts):
-    assert arrays.rows_of_numbers(texts, [(2,)]) is None
-
-
 def test_a_flat_array_must_have_the_expected_count():
     assert arrays.flat_numbers(b"[1,2.5]", 2).tolist() == [1, 2.5]
     assert arrays.flat_numbers(b"[1,2.5]", 3) is None

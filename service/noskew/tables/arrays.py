@@ -22,7 +22,7 @@ except ImportError:  # it has no wheels for the newest Pythons, where msgspec st
     HAS_SIMDJSON = False
 
 Shape = tuple[int, ...]
-Rows = tuple[NDArray[np.float64], list[int]]  # the values of some arrays, and each one's length
+Text = bytes | bytearray
 
 _NUMBER_BYTES = b"0123456789+-.eE \t\r\n"
 _NULL = b"-7e307"
@@ -41,7 +41,7 @@ class _ThreadParser(threading.local):
 _PARSER = _ThreadParser()
 
 
-def numbers(text: bytes) -> tuple[memoryview, Shape] | None:
+def numbers(text: Text) -> tuple[memoryview, Shape] | None:
     """The float64 values and the shape of an evenly nested array of numbers."""
     if not HAS_SIMDJSON:
         return _numbers_by_msgspec(text)
@@ -57,7 +57,7 @@ def numbers(text: bytes) -> tuple[memoryview, Shape] | None:
     return (values, shape) if shape else None
 
 
-def _numbers_by_msgspec(text: bytes) -> tuple[memoryview, Shape] | None:
+def _numbers_by_msgspec(text: Text) -> tuple[memoryview, Shape] | None:
     opening = _OPENING.match(text)
     depth = opening[0].count(b"[") if opening else 0
     if not 0 < depth <= _DEEPEST:
@@ -86,7 +86,7 @@ def _nested_decoder(depth: int) -> msgspec.json.Decoder[Any]:
     return msgspec.json.Decoder(kind)
 
 
-def numbers_or_gaps(text: bytes) -> tuple[memoryview, Shape] | None:
+def numbers_or_gaps(text: Text) -> tuple[memoryview, Shape] | None:
     """Like `numbers`, with NaN for each null."""
     if text.find(b"n") < 0:
         return numbers(text)
@@ -101,47 +101,6 @@ def numbers_or_gaps(text: bytes) -> tuple[memoryview, Shape] | None:
     if np.count_nonzero(gaps) != nulls:  # the text has that number too
         return None
     return np.where(gaps, np.nan, values).data.cast("B"), found[1]
-
-
-def rows_of_numbers(
-    texts: Sequence[bytes], layouts: Sequence[Shape], with_gaps: bool = False
-) -> Rows | None:
-    """Of arrays whose rows are nested as in one of the `layouts`."""
-    if HAS_SIMDJSON and len(texts) > 1:
-        found = _flat_rows_in_one_call(texts, math.prod(layouts[0]))
-        if found:
-            return found
-    buffers, row_counts = [], []
-    for array in map(numbers_or_gaps if with_gaps else numbers, texts):
-        if array is None or array[1][1:] not in layouts:
-            return None
-        buffers.append(array[0])
-        row_counts.append(array[1][0])
-    return np.frombuffer(b"".join(buffers)), row_counts
-
-
-def _flat_rows_in_one_call(texts: Sequence[bytes], width: int) -> Rows | None:
-    """Parses the texts as the elements of one array, which saves a fixed cost for each.
-
-    Each text opens and closes two lists, and the count of brackets shows that no list lies inside
-    a row. So the commas that join the texts are at the top level, and none borrows from another.
-    """
-    texts = [text.strip(b" \t\r\n") for text in texts]
-    if not all(text.startswith(b"[[") and text.endswith(b"]]") for text in texts):
-        return None
-    joined = b"[%b]" % b",".join(texts)
-    if texts[0].startswith(b"[[[") or b"n" in joined:  # nested rows or nulls would waste the call
-        return None
-    try:
-        arrays: Any = _PARSER.parse(joined)
-        values = np.frombuffer(arrays.as_buffer(of_type="d"))
-        row_counts = list(map(len, arrays))
-        widths = set(map(len, chain.from_iterable(arrays)))
-    except (ValueError, TypeError, RuntimeError):
-        return None
-    is_flat = count_byte(joined, b"[") == 1 + len(row_counts) + sum(row_counts)
-    is_plain = is_flat and widths == {width} and len(row_counts) == len(texts)
-    return (values, row_counts) if is_plain else None
 
 
 def flat_numbers(text: bytes, count: int) -> NDArray[np.float64] | None:
@@ -166,14 +125,15 @@ def as_floats(array: NDArray[np.float32]) -> Any:
     return orjson.loads(digits)
 
 
-def count_byte(text: bytes, byte: bytes) -> int:
+def count_byte(text: Text, byte: bytes) -> int:
     """In a long text, NumPy counts ten times as fast as `bytes.count`."""
-    if len(text) < 4096:
-        return text.count(byte)
-    return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord(byte)))
+    end = text.rfind(byte) + 1  # searching is faster still
+    if end < 4096:
+        return text.count(byte, 0, end)
+    return int(np.count_nonzero(np.frombuffer(text, np.uint8, end) == ord(byte)))
 
 
-def _shape(array: Any, text: bytes, count: int) -> Shape | None:
+def _shape(array: Any, text: Text, count: int) -> Shape | None:
     brackets = count_byte(text, b"[")
     if brackets == 1:
         return (count,)

@@ -18,11 +18,12 @@ import numpy as np
 from msgspec.structs import astuple
 
 from noskew.http.decoding.jsontext import bracketed
+from noskew.http.decoding.number_rows import Rows, picture_rows, table_rows
 from noskew.preprocessing.batch import Batch, Values
 from noskew.preprocessing.columns.base import UnusualCell
 from noskew.preprocessing.columns.record_ids import ID, JSON_ID
 from noskew.preprocessing.columns.records import Records
-from noskew.tables.arrays import Rows, Shape, count_byte, numbers_or_gaps, rows_of_numbers
+from noskew.tables.arrays import Shape, count_byte, numbers_or_gaps
 
 Column = Any  # an array of numbers, or a sequence of cells
 Row = tuple[Any, ...]
@@ -129,7 +130,7 @@ class FastPictures(FastDecoder):
         return self._pixels(arrays)
 
     def _pixels(self, texts: Sequence[bytes]) -> Decoded | None:
-        return self._from_numbers(rows_of_numbers(texts, self._records.schema.layouts))
+        return self._from_numbers(picture_rows(texts, self._records.schema.layouts))
 
 
 class _RecordLayout:
@@ -233,8 +234,7 @@ class FastRecords(FastDecoder):
         if _holds_objects(texts[0]):
             return self._from_objects(texts, many=True)
         if len(texts[-1]) > _SHORT_TEXT and not self._text_fields:
-            layouts = self._records.schema.layouts
-            return self._from_numbers(rows_of_numbers(texts, layouts, with_gaps=True))
+            return self._from_numbers(table_rows(texts, self._width))
         try:
             arrays = list(map(self._lists, texts))
         except _NOT_PLAIN:
