@@ -136,12 +136,12 @@ async def decodes_fast(predictor, kind, body, headers):
     """Whether the fast decoder takes the body; if it does, its reply must be the general one's."""
     endpoint = kind(Deployment(ServedModel(predictor, Limits())))
     payload = Payload(body, headers, PredictQuery(), reservation(), RequestRecord([], "", "", 0))
-    runs = endpoint.try_decode([body], headers)
-    if runs:
-        ((decoded, encoder),) = runs
+    found = endpoint.try_decode([body], headers)
+    if found:
+        decoded, encoder = found
         fast = await outcome(endpoint.reply_to_rows(only_batch(decoded.batch), encoder, payload))
         assert fast == await outcome(endpoint.handle(payload))
-    return bool(runs)
+    return bool(found)
 
 
 @pytest.mark.parametrize("kind", [native.Predict, tfserving.Predict, v2.Infer])
@@ -168,21 +168,20 @@ def test_fast_and_general_replies_agree(models, seven, name, kind):
 
 async def replies_if_decoded_together(predictor, kind, texts):
     endpoint = kind(Deployment(ServedModel(predictor, Limits())))
-    runs = endpoint.try_decode([text.encode() for text in texts], {})
-    if runs is None:
+    found = endpoint.try_decode([text.encode() for text in texts], {})
+    if found is None:
         return None
-    replies = []
-    for decoded, encoder in runs:
-        start = 0
-        for count in decoded.row_counts:
-            rows = only_batch(decoded.batch.section(start, count))
-            payload = Payload(b"", {}, PredictQuery(), reservation(), RequestRecord([], "", "", 0))
-            replies.append(await outcome(endpoint.reply_to_rows(rows, encoder, payload)))
-            start += count
+    decoded, encoder = found
+    replies, start = [], 0
+    for count in decoded.row_counts:
+        rows = only_batch(decoded.batch.section(start, count))
+        payload = Payload(b"", {}, PredictQuery(), reservation(), RequestRecord([], "", "", 0))
+        replies.append(await outcome(endpoint.reply_to_rows(rows, encoder, payload)))
+        start += count
     return replies
 
 
-@pytest.mark.parametrize("kind", [native.Predict, tfserving.Predict, v2.Infer])
+@pytest.mark.parametrize("kind", [native.Predict, tfserving.Predict])
 @pytest.mark.parametrize("name", ["auto-mpg", "homes", "digits"])
 def test_bodies_that_are_decoded_together_get_the_replies_of_each_alone(models, seven, name, kind):
     record = {"auto-mpg": MPG, "homes": HOME, "digits": {"pixels": seven.ravel().tolist()}}[name]

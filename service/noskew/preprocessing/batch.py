@@ -110,7 +110,10 @@ class Batch:
 
 @dataclass(slots=True)
 class Prepared:
-    """A batch that is checked and scaled. Refused rows keep their place, with stand-in inputs."""
+    """A batch that is checked and scaled. Refused rows keep their place, with stand-in inputs.
+
+    `observed` may be the batch's own values, and so is only to be read.
+    """
 
     inputs: Tensor
     observed: NDArray[np.floating]  # per row and feature, what the training histograms count

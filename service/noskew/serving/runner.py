@@ -23,7 +23,8 @@ class Runner:
         self.predictor = predictor
         # A slow model fills only its own thread, which starts with the first long call.
         self._thread = ThreadPoolExecutor(1, f"noskew-{predictor.name}")
-        self._most_rows = min(_SLICE_ROWS, _SLICE_VALUES // predictor.reader.row_width)
+        width = max(predictor.reader.row_width, len(predictor.manifest.inputs))
+        self._most_rows = min(_SLICE_ROWS, _SLICE_VALUES // width)
         self._expect(predictor.probe_seconds_per_row)
 
     def _expect(self, seconds_per_row: float) -> None:

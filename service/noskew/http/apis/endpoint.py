@@ -34,8 +34,6 @@ FORMAT_HEADERS = (
     b"inference-header-content-length",
 )
 
-Run = tuple[Decoded, ReplyEncoder]  # consecutive bodies whose replies have the same form
-
 
 @dataclass
 class Payload:
@@ -60,10 +58,13 @@ class Endpoint:
         self.predictor = self.model.predictor
         self.decoder = RowDecoder(self.predictor.reader)
 
-    def try_decode(self, bodies: list[bytes], headers: dict[bytes, bytes]) -> list[Run] | None:
+    def try_decode(
+        self, bodies: list[bytes], headers: dict[bytes, bytes]
+    ) -> tuple[Decoded, ReplyEncoder] | None:
         """Decode small, plain bodies that came with the same `FORMAT_HEADERS`, all or none.
 
-        A body that is not taken even by itself is left to `handle`.
+        Several are taken only if they have one form, and can be read in one go. A body that is
+        not taken even by itself is left to `handle`.
         """
         return None
 
@@ -74,12 +75,12 @@ class Endpoint:
     async def answer(self, payload: Payload) -> Reply:
         if len(payload.body) > LIGHT_BODY_BYTES:
             await payload.reservation.pace()
-        runs = None
+        found = None
         if self.has_fast_decoder and len(payload.body) <= self.decoder.fast_bytes:
-            runs = self.try_decode([bytes(payload.body)], payload.headers)
-        if runs is None:
+            found = self.try_decode([bytes(payload.body)], payload.headers)
+        if found is None:
             return await self.handle(payload)
-        ((decoded, encoder),) = runs
+        decoded, encoder = found
         return await self.reply_to_rows(only_batch(decoded.batch), encoder, payload)
 
     async def score_slices(

@@ -18,7 +18,7 @@ import numpy as np
 from msgspec.structs import astuple
 
 from noskew.http.decoding.jsontext import bracketed
-from noskew.http.decoding.number_rows import Rows, picture_rows, table_rows
+from noskew.http.decoding.number_rows import NumberRows, picture_rows, table_rows
 from noskew.preprocessing.batch import Batch, Values
 from noskew.preprocessing.columns.base import UnusualCell
 from noskew.preprocessing.columns.record_ids import ID, JSON_ID
@@ -91,7 +91,7 @@ class FastDecoder:
         batch = self._records.columns(columns)
         return None if batch.errors or batch.warnings else batch
 
-    def _from_numbers(self, found: Rows | None) -> Decoded | None:
+    def _from_numbers(self, found: NumberRows | None) -> Decoded | None:
         if found is None:
             return None
         values, row_counts = found
@@ -233,7 +233,7 @@ class FastRecords(FastDecoder):
     def arrays(self, texts: Sequence[bytes]) -> Decoded | None:
         if _holds_objects(texts[0]):
             return self._from_objects(texts, many=True)
-        if len(texts[-1]) > _SHORT_TEXT and not self._text_fields:
+        if max(map(len, texts)) > _SHORT_TEXT and not self._text_fields:
             return self._from_numbers(table_rows(texts, self._width))
         try:
             arrays = list(map(self._lists, texts))
@@ -242,10 +242,9 @@ class FastRecords(FastDecoder):
         return self._from_rows(list(chain.from_iterable(arrays)), list(map(len, arrays)))
 
     def _from_rows(self, rows: list[Row], row_counts: list[int]) -> Decoded | None:
-        """msgspec has proved the numbers finite or null, so they need no second look."""
         if not all(row_counts):
             return None
-        if not self._text_fields:
+        if not self._text_fields:  # msgspec has proved the numbers finite or null
             batch: Batch | None = Batch(self._as_values(rows))
         elif len(rows) <= _FEW_ROWS:
             batch = self._cell_by_cell(rows)

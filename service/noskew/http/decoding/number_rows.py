@@ -9,26 +9,28 @@ from numpy.typing import NDArray
 from noskew.preprocessing.batch import Values
 from noskew.tables.arrays import Shape, numbers, numbers_or_gaps
 
-Rows = tuple[Values, list[int]]  # the values of all texts, and each text's number of rows
+NumberRows = tuple[Values, list[int]]  # the values of all texts, and each text's row count
 
 # With longer rows or less text than this, asking the parser for each row's length is faster.
 _WIDEST_SHORT_ROW = 32
 _LEAST_BYTES = 1 << 14
 
 
-def picture_rows(texts: Sequence[bytes], layouts: Sequence[Shape]) -> Rows | None:
+def picture_rows(texts: Sequence[bytes], layouts: Sequence[Shape]) -> NumberRows | None:
     """Each picture is nested as in one of the `layouts`."""
     return _joined(list(map(numbers, texts)), layouts)
 
 
-def table_rows(texts: Sequence[bytes], width: int) -> Rows | None:
+def table_rows(texts: Sequence[bytes], width: int) -> NumberRows | None:
     """A null becomes NaN."""
     has_many_short_rows = width <= _WIDEST_SHORT_ROW and sum(map(len, texts)) >= _LEAST_BYTES
     rows = _as_one_flat_array(texts, width) if has_many_short_rows else None
     return rows or _joined(list(map(numbers_or_gaps, texts)), [(width,)])
 
 
-def _joined(arrays: list[tuple[memoryview, Shape] | None], layouts: Sequence[Shape]) -> Rows | None:
+def _joined(
+    arrays: list[tuple[memoryview, Shape] | None], layouts: Sequence[Shape]
+) -> NumberRows | None:
     buffers, row_counts = [], []
     for array in arrays:
         if array is None or array[1][1:] not in layouts:
@@ -38,7 +40,7 @@ def _joined(arrays: list[tuple[memoryview, Shape] | None], layouts: Sequence[Sha
     return np.frombuffer(b"".join(buffers)), row_counts
 
 
-def _as_one_flat_array(texts: Sequence[bytes], width: int) -> Rows | None:
+def _as_one_flat_array(texts: Sequence[bytes], width: int) -> NumberRows | None:
     """Blank the brackets that must stand between rows, and parse what is left in one call.
 
     With a width of 2, `[[1,2],[3,4]]` and `[[5,6]]` become `[1,2 , 3,4 , 5,6]`. That is a flat

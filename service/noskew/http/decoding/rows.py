@@ -8,6 +8,7 @@ import numpy as np
 
 from noskew.errors import InvalidInput, shown
 from noskew.http.decoding import jsontext
+from noskew.http.decoding.body import LIGHT_BODY_BYTES
 from noskew.http.decoding.fast import MOST_READING_COST, fast_decoder, reading_cost
 from noskew.preprocessing.batch import Batch, Values
 from noskew.preprocessing.columns.records import Records, Repeated
@@ -19,6 +20,7 @@ Flat = Values | list[Any]  # a tensor's elements, row-major
 _VALUES_AT_ONCE = 1 << 15
 _ROWS_AT_ONCE = 2048
 _FAST_BYTES = 1 << 18
+_BUNDLE_BYTES = 1 << 19
 _BYTES_PER_PIXEL = 8  # as in "[255.0],"
 _BYTES_PER_OBJECT = 40
 
@@ -82,13 +84,17 @@ def _uneven() -> InvalidInput:
 
 
 class RowDecoder:
-    """Decodes for one model. `fast` may be given a text of up to `fast_bytes`."""
+    """Decodes for one model.
+
+    `fast` may be given one text of up to `fast_bytes`, or several of `bundle_bytes` in all.
+    """
 
     def __init__(self, records: Records) -> None:
         self.records, self.width = records, records.schema.width
         self.fast = fast_decoder(records)
         self.fast_bytes = max(_FAST_BYTES, _BYTES_PER_PIXEL * self.width)
         self._is_costly = any(field.is_costly for field in records.types)
+        self.bundle_bytes = LIGHT_BODY_BYTES if self._is_costly else _BUNDLE_BYTES
         self._rows_at_once = min(_ROWS_AT_ONCE, max(1, _VALUES_AT_ONCE // records.row_width))
 
     def _slices(self, row_count: int, rows: Iterable[Any]) -> Iterator[slice]:

@@ -8,9 +8,8 @@ A request passes through `FastLane.accept`, `FastLane._decode`, the batcher, and
 """
 
 import asyncio
-from collections import defaultdict, deque
+from collections import deque
 from functools import partial
-from operator import attrgetter
 from time import perf_counter
 
 from uvicorn.server import ServerState
@@ -19,8 +18,9 @@ from noskew.errors import NoskewError
 from noskew.http.access import Access
 from noskew.http.apis.endpoint import Endpoints
 from noskew.http.decoding.body import BODY_COPIES, LIGHT_BODY_BYTES
+from noskew.http.server.lane_bundles import Bundle, bundles_of, decode
 from noskew.http.server.lane_groups import Group, ReplyWriter, groups_of
-from noskew.http.server.lane_heads import LONGEST_BODY, HeadReader
+from noskew.http.server.lane_heads import HeadReader
 from noskew.http.server.lane_request import LaneConnection, LaneRequest
 from noskew.http.server.settings import Settings
 from noskew.serving.budget import Reservation
@@ -29,10 +29,6 @@ from noskew.serving.record import CLIENT_LEFT
 from noskew.serving.service import Service
 
 _LONGEST_HEAD = 4096
-_MOST_BYTES_AT_ONCE = 2 * LONGEST_BODY
-_BODY_LENGTH = attrgetter("head.body_length")
-
-Similar = list[LaneRequest]  # with the same URL and format, and the shortest body first
 
 
 class FastLane:
@@ -51,7 +47,7 @@ class FastLane:
         self._writer = ReplyWriter(service, settings, server_state)
         self._new_request_id = access.new_request_id
         self._longest_head = min(_LONGEST_HEAD, settings.max_header_bytes // 2)
-        self._arrived: list[LaneRequest] = []  # light requests of this turn of the loop
+        self._light: list[LaneRequest] = []  # requests that wait for the next turn of the loop
         self._heavy: list[LaneRequest] = []  # those that wait for the pacer
 
     def accept(self, connection: LaneConnection, data: bytes) -> bool:
@@ -70,7 +66,7 @@ class FastLane:
             connection, head, endpoint, request_id, perf_counter(), data, body_start
         )
         if len(data) - body_start == head.body_length <= LIGHT_BODY_BYTES:
-            self._decode_this_turn(request)
+            self._queue_light(request)
         else:
             self._continue(request, len(data))
         return True
@@ -88,9 +84,9 @@ class FastLane:
         if request.missing_bytes < 0 or not (is_light or self._reserve(request, new_bytes)):
             request.defer()  # another request follows this one, or the worker's memory is taken
         elif request.missing_bytes == 0 and is_light:
-            self._decode_this_turn(request)
+            self._queue_light(request)
         elif request.missing_bytes == 0:
-            self._decode_in_turn(request)
+            self._queue_heavy(request)
 
     def _reserve(self, request: LaneRequest, size: int) -> bool:
         if request.reservation is None:
@@ -101,21 +97,21 @@ class FastLane:
             return False
         return True
 
-    def _decode_this_turn(self, request: LaneRequest) -> None:
+    def _queue_light(self, request: LaneRequest) -> None:
         """Requests are decoded together once all sockets are read, which is faster than singly."""
-        if not self._arrived:
-            asyncio.get_running_loop().call_soon(self._decode_arrived)
-        self._arrived.append(request)
+        if not self._light:
+            asyncio.get_running_loop().call_soon(self._decode_light)
+        self._light.append(request)
 
-    def _decode_arrived(self, has_waited_a_turn: bool = False) -> None:
-        if len(self._arrived) > 1 and not has_waited_a_turn:
+    def _decode_light(self, has_waited_a_turn: bool = False) -> None:
+        if len(self._light) > 1 and not has_waited_a_turn:
             # Under load, more have arrived while these were read, and can share their batch.
-            asyncio.get_running_loop().call_soon(self._decode_arrived, True)
+            asyncio.get_running_loop().call_soon(self._decode_light, True)
             return
-        requests, self._arrived = self._arrived, []
-        self._decode(_by_similarity(requests))
+        requests, self._light = self._light, []
+        self._decode(bundles_of(requests))
 
-    def _decode_in_turn(self, request: LaneRequest) -> None:
+    def _queue_heavy(self, request: LaneRequest) -> None:
         """Heavy requests that wait for the pacer together can also share a batch."""
         if not self._heavy:
             self._service.budget.pacer.call_in_turn(self._decode_heavy)
@@ -123,47 +119,18 @@ class FastLane:
 
     def _decode_heavy(self) -> None:
         requests, self._heavy = self._heavy, []
-        self._decode(_by_similarity(requests))
+        self._decode(bundles_of(requests))
 
-    def _decode(self, waiting: deque[Similar]) -> None:
-        """Decode similar requests together, and give their rows to the models' batchers.
-
-        If they cannot all be, each half is tried, down to the single request that is deferred.
-        """
+    def _decode(self, bundles: deque[Bundle]) -> None:
+        """Decode as many bundles as one turn has time for, and give their rows to the batchers."""
         groups: list[Group] = []
         end_of_turn = perf_counter() + HEAVY_SECONDS
-        while waiting and perf_counter() < end_of_turn:
-            requests = [request for request in waiting.popleft() if request.is_in_lane()]
-            found = self._try_decode(requests) if requests else []
-            if found is not None:
-                groups += found
-            elif len(requests) == 1:
-                requests[0].defer()
-            else:
-                middle = len(requests) // 2
-                waiting.extendleft([requests[middle:], requests[:middle]])
-        if waiting:  # many light requests are heavy work too
-            self._service.budget.pacer.call_in_turn(partial(self._decode, waiting))
+        while bundles and perf_counter() < end_of_turn:
+            for requests, decoded, encoder in decode(bundles.popleft()):
+                groups += groups_of(requests, decoded, encoder, self._writer)
+        if bundles:  # many light requests are heavy work too
+            self._service.budget.pacer.call_in_turn(partial(self._decode, bundles))
         for group in groups:
             group.submit()
         for batcher in {group.batcher for group in groups}:
             batcher.flush()
-
-    def _try_decode(self, requests: Similar) -> list[Group] | None:
-        first = requests[0]
-        if len(requests) * requests[-1].head.body_length > _MOST_BYTES_AT_ONCE:
-            return None  # together they would hold up the loop for too long
-        bodies = [request.data[request.body_start :] for request in requests]
-        try:
-            runs = first.endpoint.try_decode(bodies, dict(first.head.format_headers))
-        except Exception:  # FastAPI will meet the same fault, and will log and answer it
-            return None
-        return list(groups_of(requests, runs, self._writer)) if runs else None
-
-
-def _by_similarity(requests: list[LaneRequest]) -> deque[Similar]:
-    """In the order of their length, bodies with the same number of rows tend to be neighbours."""
-    similar: dict[object, Similar] = defaultdict(list)
-    for request in sorted(requests, key=_BODY_LENGTH):
-        similar[request.endpoint, request.head.url, request.head.format_headers].append(request)
-    return deque(similar.values())

@@ -5,7 +5,7 @@ from itertools import groupby
 
 from uvicorn.server import ServerState
 
-from noskew.http.apis.endpoint import Run
+from noskew.http.decoding.fast import Decoded
 from noskew.http.replies import NO_SNIFF, Header, Reply, ReplyEncoder, RowTags, header_lines
 from noskew.http.server.lane_request import LaneRequest
 from noskew.http.server.settings import Settings
@@ -124,18 +124,18 @@ class Group:
             self._writer.finish([request], 200, scored.section(start, self._rows_each))
 
 
-def groups_of(requests: list[LaneRequest], runs: list[Run], writer: ReplyWriter) -> Iterator[Group]:
+def groups_of(
+    requests: list[LaneRequest], decoded: Decoded, encoder: ReplyEncoder, writer: ReplyWriter
+) -> Iterator[Group]:
     """Cut the decoded requests wherever the number of rows changes, or a batch would be full."""
     slice_rows = requests[0].endpoint.model.runner.slice_rows
-    requests_done = 0
-    for decoded, encoder in runs:
-        rows_done = 0
-        for rows_each, equal_counts in groupby(decoded.row_counts):
-            remaining, capacity = len(list(equal_counts)), max(1, slice_rows // rows_each)
-            while remaining:
-                count = min(remaining, capacity)
-                rows = decoded.batch.section(rows_done, count * rows_each)
-                yield Group(requests[requests_done : requests_done + count], rows, encoder, writer)
-                remaining -= count
-                requests_done += count
-                rows_done += count * rows_each
+    requests_done = rows_done = 0
+    for rows_each, neighbours in groupby(decoded.row_counts):
+        remaining, capacity = len(list(neighbours)), max(1, slice_rows // rows_each)
+        while remaining:
+            count = min(remaining, capacity)
+            rows = decoded.batch.section(rows_done, count * rows_each)
+            yield Group(requests[requests_done : requests_done + count], rows, encoder, writer)
+            remaining -= count
+            requests_done += count
+            rows_done += count * rows_each

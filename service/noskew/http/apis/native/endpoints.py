@@ -4,13 +4,14 @@ from collections.abc import AsyncIterator
 from typing import Any
 
 from noskew.errors import InvalidInput, shown
-from noskew.http.apis.endpoint import Endpoint, Payload, Run
+from noskew.http.apis.endpoint import Endpoint, Payload
 from noskew.http.apis.native import files
 from noskew.http.apis.native.encoding import json_encoder
 from noskew.http.apis.native.schemas import PredictQuery
 from noskew.http.decoding import jsontext
+from noskew.http.decoding.fast import Decoded
 from noskew.http.decoding.table_files import JSON_LINES_TYPES
-from noskew.http.replies import JSON, Reply
+from noskew.http.replies import JSON, Reply, ReplyEncoder
 from noskew.preprocessing.batch import Batch
 from noskew.serving.deployment import Deployment
 
@@ -41,14 +42,16 @@ class Predict(Endpoint):
         self._for_one = json_encoder(self.predictor, many=False)
         self._for_many = json_encoder(self.predictor, many=True)
 
-    def try_decode(self, bodies: list[bytes], headers: dict[bytes, bytes]) -> list[Run] | None:
+    def try_decode(
+        self, bodies: list[bytes], headers: dict[bytes, bytes]
+    ) -> tuple[Decoded, ReplyEncoder] | None:
         if _is_json_lines(headers) or (b"accept" in headers and _wants_csv(headers)):
             return None
         if bodies[0].lstrip()[:1] == b"{":
             decoded, encoder = self.decoder.fast.objects(bodies), self._for_one
         else:
             decoded, encoder = self.decoder.fast.arrays(bodies), self._for_many
-        return [(decoded, encoder)] if decoded else None
+        return (decoded, encoder) if decoded else None
 
     async def answer(self, payload: Payload) -> Reply:
         try:

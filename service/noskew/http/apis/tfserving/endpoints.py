@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Sequence
 from typing import Any, ClassVar
 
 from noskew.errors import Entry, InvalidInput, shown
-from noskew.http.apis.endpoint import Endpoint, Payload, Run
+from noskew.http.apis.endpoint import Endpoint, Payload
 from noskew.http.apis.tfserving.schemas import SIGNATURE
 from noskew.http.decoding import jsontext
 from noskew.http.decoding.fast import Decoded
@@ -152,7 +152,9 @@ class Predict(_V1Endpoint):
             b"inputs": self._encoder(OUTPUTS, b'{"outputs":[[%b]]}'),
         }
 
-    def try_decode(self, bodies: list[bytes], headers: dict[bytes, bytes]) -> list[Run] | None:
+    def try_decode(
+        self, bodies: list[bytes], headers: dict[bytes, bytes]
+    ) -> tuple[Decoded, ReplyEncoder] | None:
         envelope = _ENVELOPE.match(bodies[0])
         if not envelope:
             return None
@@ -164,11 +166,11 @@ class Predict(_V1Endpoint):
                 return None
             texts.append(body[start:-1])
         if key == b"inputs" and jsontext.first_byte(texts[0]) == b"{":
-            batches = list(filter(None, map(self.decoder.fast.named_columns, texts)))
-            decoded = Decoded.joined(batches) if len(batches) == len(texts) else None
+            batch = self.decoder.fast.named_columns(texts[0]) if len(texts) == 1 else None
+            decoded = Decoded.joined([batch]) if batch else None
         else:
             decoded = self.decoder.fast.arrays(texts)
-        return [(decoded, self._encoders[key])] if decoded else None
+        return (decoded, self._encoders[key]) if decoded else None
 
     async def handle(self, payload: Payload) -> Reply:
         document = await self._document(payload)

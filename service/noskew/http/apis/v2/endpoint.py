@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from noskew.errors import InvalidInput, NoskewError, shown
-from noskew.http.apis.endpoint import Endpoint, Payload, Run
+from noskew.http.apis.endpoint import Endpoint, Payload
 from noskew.http.apis.v2.inputs import NUMERIC, InputTensor
 from noskew.http.apis.v2.outputs import HEADER_LENGTH, RequestedOutputs, output_tensors
 from noskew.http.decoding import jsontext
@@ -74,21 +74,12 @@ class Infer(Endpoint):
 
     # The fast decoder
 
-    def try_decode(self, bodies: list[bytes], headers: dict[bytes, bytes]) -> list[Run] | None:
-        batches_by_run: list[tuple[list[Batch], ReplyEncoder]] = []
-        for body in bodies:
-            found = self._try_decode_one(body, headers)
-            if found is None:
-                return None
-            batch, encoder = found
-            if not batches_by_run or encoder is not batches_by_run[-1][1]:
-                batches_by_run.append(([], encoder))
-            batches_by_run[-1][0].append(batch)
-        return [(Decoded.joined(batches), encoder) for batches, encoder in batches_by_run]
-
-    def _try_decode_one(
-        self, body: bytes, headers: dict[bytes, bytes]
-    ) -> tuple[Batch, ReplyEncoder] | None:
+    def try_decode(
+        self, bodies: list[bytes], headers: dict[bytes, bytes]
+    ) -> tuple[Decoded, ReplyEncoder] | None:
+        if len(bodies) > 1:  # each has a header of its own to be read
+            return None
+        (body,) = bodies
         length = headers.get(HEADER_LENGTH)
         if length is None:
             header, data_arrays = _cut_out_data(body)
@@ -108,9 +99,9 @@ class Infer(Endpoint):
             batch = self._from_binary(memoryview(body)[int(length) :], plan)
         if batch is None:
             return None
-        if leading_id:
-            return batch, plan.outputs.encoder_with_id(leading_id[1])
-        return batch, plan.outputs.encoder
+        outputs = plan.outputs
+        encoder = outputs.encoder_with_id(leading_id[1]) if leading_id else outputs.encoder
+        return Decoded(batch, [len(batch.values)]), encoder
 
     def _plain_plan(self, header: bytes) -> _Plan | None:
         try:

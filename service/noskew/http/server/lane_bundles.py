@@ -1,0 +1,55 @@
+"""The fast lane decodes similar requests in one call, which costs less than a call for each."""
+
+from collections import defaultdict, deque
+from operator import attrgetter
+
+from noskew.http.decoding.fast import Decoded
+from noskew.http.replies import ReplyEncoder
+from noskew.http.server.lane_request import LaneRequest
+from noskew.preprocessing.batch import Batch
+
+_BODY_LENGTH = attrgetter("head.body_length")
+
+Bundle = list[LaneRequest]  # with the same URL and format headers
+
+
+def bundles_of(requests: list[LaneRequest]) -> deque[Bundle]:
+    """In the order of their length, bodies with the same number of rows tend to be neighbours."""
+    similar: dict[object, list[LaneRequest]] = defaultdict(list)
+    for request in sorted(requests, key=_BODY_LENGTH):
+        similar[request.endpoint, request.head.url, request.head.format_headers].append(request)
+    bundles: deque[Bundle] = deque()
+    for same in similar.values():
+        size = max(1, same[0].endpoint.decoder.bundle_bytes // same[-1].head.body_length)
+        bundles += [same[start : start + size] for start in range(0, len(same), size)]
+    return bundles
+
+
+def decode(bundle: Bundle) -> list[tuple[list[LaneRequest], Decoded, ReplyEncoder]]:
+    """The requests and their rows, for each form of reply. Defers those that are not plain."""
+    requests = [request for request in bundle if request.is_in_lane()]
+    found = _try_decode(requests) if requests else None
+    if found:
+        return [(requests, *found)]
+
+    by_encoder: dict[ReplyEncoder, dict[LaneRequest, Batch]] = defaultdict(dict)
+    for request in requests:
+        found = _try_decode([request]) if len(requests) > 1 else None
+        if found:
+            decoded, encoder = found
+            by_encoder[encoder][request] = decoded.batch
+        else:
+            request.defer()
+    return [
+        (list(batches), Decoded.joined(list(batches.values())), encoder)
+        for encoder, batches in by_encoder.items()
+    ]
+
+
+def _try_decode(requests: list[LaneRequest]) -> tuple[Decoded, ReplyEncoder] | None:
+    first = requests[0]
+    bodies = [request.data[request.body_start :] for request in requests]
+    try:
+        return first.endpoint.try_decode(bodies, dict(first.head.format_headers))
+    except Exception:  # FastAPI will meet the same fault, and will log and answer it
+        return None
