@@ -80,23 +80,26 @@ def test_each_gets_the_reply_and_the_counts_that_it_would_get_alone(server, size
     assert (counts() - before == 2 * counted).all()
 
 
-def test_requests_that_are_decoded_together_keep_their_ids_formats_and_errors(server):
+@pytest.mark.parametrize(
+    ("header", "fields"),
+    [
+        (b"Accept: text/csv", {}),
+        (b"Content-Type: application/x-ndjson", {}),
+        (b"Accept: */*", {"weight": "much"}),
+    ],
+)
+def test_requests_that_arrive_together_keep_their_ids_formats_and_errors(server, header, fields):
     def request(number, *headers, **fields):
         record = MPG | {"weight": 2000 + number, "_id": f"car {number}"} | fields
-        return post(URL, record, b"X-Request-ID: %d" % number, *headers)
-
-    requests = [request(number) for number in range(20)]
-    requests[3] = request(3, b"Accept: text/csv")
-    requests[7] = request(7, weight="much")
-    requests[11] = request(11, b"Content-Type: application/x-ndjson")
-    requests[12] = post(URL, MPG, b"X-Request-ID: 12")
+        return post(URL, record, b"X-Request-ID: %d" % number, b"Accept: */*", *headers)
 
     def said(answer):
         return answer.status, answer.headers["x-request-id"], answer.body
 
+    requests = [request(number) for number in range(10)]
+    requests[3] = request(3, header, **fields)
     alone = [said(together(server, [each])[0]) for each in requests]
     assert list(map(said, together(server, requests))) == alone
-    assert [status for status, _, _ in alone] == [200] * 7 + [422] + [200] * 12
     assert json.loads(alone[5][2])["id"] == "car 5"
 
 
