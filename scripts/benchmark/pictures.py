@@ -17,7 +17,7 @@ from noskew.errors import InvalidInput
 
 
 def count_answers(title: str, files: list[bytes], labels: Iterable[int]) -> list[str]:
-    model = noskew.load("digits", ROOT / "models")
+    model = noskew.load("digits", ROOT / "models", version=1)
     right = silently_wrong = 0
     for file, label in zip(files, labels, strict=True):
         try:

@@ -1,4 +1,4 @@
-"""What every peer is given: the latest shipped model.onnx, and its scaling as plain NumPy."""
+"""What every peer is given: a shipped model.onnx, and its scaling as plain NumPy."""
 
 import hmac
 import json
@@ -20,7 +20,7 @@ def is_key(given: str) -> bool:
 
 class Scaling:
     def __init__(self, name: str) -> None:
-        self.folder = max((MODELS / name).glob("[0-9]*"), key=lambda version: int(version.name))
+        self.folder = MODELS / name / "1"
         manifest = json.loads((self.folder / "manifest.json").read_bytes())
         self.shape = [-1, *manifest["image"]["shape"]] if "image" in manifest else None
         inputs = manifest.get("inputs", [])
