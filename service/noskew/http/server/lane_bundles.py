@@ -1,26 +1,23 @@
 """The fast lane decodes similar requests in one call, which costs less than a call for each."""
 
 from collections import defaultdict, deque
-from operator import attrgetter
 
 from noskew.http.decoding.fast import Decoded
 from noskew.http.replies import ReplyEncoder
 from noskew.http.server.lane_request import LaneRequest
 from noskew.preprocessing.batch import Batch
 
-_BODY_LENGTH = attrgetter("head.body_length")
-
 Bundle = list[LaneRequest]  # with the same URL and format headers
 
 
 def bundles_of(requests: list[LaneRequest]) -> deque[Bundle]:
-    """In the order of their length, bodies with the same number of rows tend to be neighbours."""
     similar: dict[object, list[LaneRequest]] = defaultdict(list)
-    for request in sorted(requests, key=_BODY_LENGTH):
+    for request in requests:
         similar[request.endpoint, request.head.url, request.head.format_headers].append(request)
     bundles: deque[Bundle] = deque()
     for same in similar.values():
-        size = max(1, same[0].endpoint.decoder.bundle_bytes // same[-1].head.body_length)
+        longest = max([request.head.body_length for request in same])
+        size = max(1, same[0].endpoint.decoder.bundle_bytes // longest)
         bundles += [same[start : start + size] for start in range(0, len(same), size)]
     return bundles
 
