@@ -11,6 +11,8 @@ Bundle = list[LaneRequest]  # with the same URL and format headers
 
 
 def bundles_of(requests: list[LaneRequest]) -> deque[Bundle]:
+    if len(requests) == 1:
+        return deque([requests])
     similar: dict[object, list[LaneRequest]] = defaultdict(list)
     for request in requests:
         similar[request.endpoint, request.head.url, request.head.format_headers].append(request)

@@ -128,6 +128,9 @@ def groups_of(
     requests: list[LaneRequest], decoded: Decoded, encoder: ReplyEncoder, writer: ReplyWriter
 ) -> Iterator[Group]:
     """Cut the decoded requests wherever the number of rows changes, or a batch would be full."""
+    if len(requests) == 1:
+        yield Group(requests, decoded.batch, encoder, writer)
+        return
     slice_rows = requests[0].endpoint.model.runner.slice_rows
     requests_done = rows_done = 0
     for rows_each, neighbours in groupby(decoded.row_counts):

@@ -44,7 +44,7 @@ class PerColumn:
         self._row = self._repeated = np.array(numbers, np.float64).reshape(1, -1)
 
     def like(self, table: Values) -> Values:
-        if table.size > _MOST_REPEATED_VALUES:
+        if len(table) == 1 or table.size > _MOST_REPEATED_VALUES:
             return self._row
         repeated = self._repeated  # which another thread may replace
         if len(repeated) < len(table):
