@@ -15,6 +15,7 @@ from noskew.http.access import Access
 from noskew.http.server.lane_heads import HeadReader
 from noskew.http.server.settings import Settings
 from support import CAR, SHIPPED, Server, free_port
+from wire import arriving_together, post, read_answers
 
 PARENT = "00f067aa0ba902b7"
 
@@ -40,6 +41,16 @@ def collector():
         listening.shutdown()
 
 
+def spans_in(bodies):
+    sent = [x for body in bodies for x in ExportTraceServiceRequest.FromString(body).resource_spans]
+    spans = [span for each in sent for scope in each.scope_spans for span in scope.spans]
+    return sorted(spans, key=lambda span: span.trace_id)
+
+
+def attributes(span):
+    return {x.key: x.value.string_value or x.value.int_value for x in span.attributes}
+
+
 def test_predictions_of_every_worker_join_their_callers_traces(monkeypatch):
     path = "/models/car-price/predict"
     with collector() as (url, bodies):
@@ -56,15 +67,13 @@ def test_predictions_of_every_worker_join_their_callers_traces(monkeypatch):
             server.process.terminate()
             assert server.process.wait(10) == 0
 
-    sent = [x for body in bodies for x in ExportTraceServiceRequest.FromString(body).resource_spans]
-    spans = [span for each in sent for scope in each.scope_spans for span in scope.spans]
-    spans.sort(key=lambda span: span.trace_id)
-    assert len(sent) >= 2
+    spans = spans_in(bodies)
+    assert len(bodies) >= 2
     assert [int.from_bytes(span.trace_id) for span in spans] == list(range(1, 11))
     assert {span.parent_span_id.hex() for span in spans} == {PARENT}
     assert len({span.span_id for span in spans}) == 10
     assert all(0 < span.end_time_unix_nano - span.start_time_unix_nano < 10**10 for span in spans)
-    assert {x.key: x.value.string_value or x.value.int_value for x in spans[7].attributes} == {
+    assert attributes(spans[7]) == {
         "http.request.method": "POST",
         "http.route": "/models/{name}/predict",
         "http.response.status_code": 200,
@@ -74,6 +83,21 @@ def test_predictions_of_every_worker_join_their_callers_traces(monkeypatch):
         "noskew.request_id": "call-8",
     }
     assert not any(b"secret" in body for body in bodies)
+
+
+def test_merged_requests_have_a_span_each_with_its_own_rows(monkeypatch):
+    path, sizes = "/models/car-price/predict", [1, 2, 5, 9]
+    headers = [b"traceparent: %b" % traced(size)["traceparent"].encode() for size in sizes]
+    requests = [post(path, [CAR] * size, line) for size, line in zip(sizes, headers, strict=True)]
+    with collector() as (url, bodies):
+        monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", url)
+        with Server(SHIPPED) as server:
+            server.post(path, json=[CAR] * 50, headers=traced(50, is_sampled=False))
+            with arriving_together(server, requests) as connections:
+                assert [read_answers(each)[0].status for each in connections] == [200] * 4
+            server.process.terminate()
+            assert server.process.wait(10) == 0
+    assert [attributes(span)["noskew.rows"] for span in spans_in(bodies)] == sizes
 
 
 def test_a_collector_that_is_down_holds_up_neither_requests_nor_a_stop(monkeypatch):

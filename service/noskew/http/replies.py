@@ -1,8 +1,10 @@
 """A reply as bytes, and how scored rows become one."""
 
 import json
+from bisect import bisect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any
 
 import orjson
@@ -12,7 +14,7 @@ from msgspec import Struct
 from noskew.errors import MAX_ERRORS, MAX_WARNINGS, Entry, entries, findings_within
 from noskew.predictor.answers import Answers
 from noskew.predictor.reply_parts import Part
-from noskew.preprocessing.batch import RecordId
+from noskew.preprocessing.batch import RecordId, spans
 from noskew.serving.scored import ScoredRows, common_version
 
 Header = tuple[bytes, bytes]
@@ -61,8 +63,7 @@ class RowTags(Struct, gc=False):
         record_id = self.ids[0] if self.ids else None
         return b"" if record_id is None else b',"id":' + orjson.dumps(record_id)
 
-    def of_rows(self, start: int, count: int) -> "RowTags":
-        rows = slice(start, start + count)
+    def of_rows(self, rows: slice) -> "RowTags":
         return RowTags(self.ids and self.ids[rows], self.versions and self.versions[rows])
 
 
@@ -91,22 +92,22 @@ class ReplyEncoder:
     parts: tuple[Part, ...]
     assemble: Callable[[Sequence[bytes], int, list[Entry], RowTags | None], Reply]
 
-    def encode_each(self, answers: Answers, rows_each: int, tags: RowTags | None) -> list[Reply]:
-        """The replies to requests of equal size that were scored together."""
-        assemble = self.assemble
-        texts = list(zip(*[part.split(answers, rows_each) for part in self.parts], strict=True))
-        own_tags: list[RowTags | None] = [None] * len(texts)
+    def encode_each(
+        self, answers: Answers, row_counts: list[int], tags: RowTags | None
+    ) -> list[Reply]:
+        """The replies to consecutive requests that were scored together."""
+        texts = list(zip(*[part.split(answers, row_counts) for part in self.parts], strict=True))
+        own_tags: Sequence[RowTags | None] = [None] * len(texts)
         if tags:
-            own_tags = [tags.of_rows(at * rows_each, rows_each) for at in range(len(texts))]
-        replies = [
-            assemble(request_texts, rows_each, [], request_tags)
-            for request_texts, request_tags in zip(texts, own_tags, strict=True)
-        ]
-        for request in {row // rows_each for warning in answers.warnings for row in warning.rows}:
-            warnings = findings_within(answers.warnings, request * rows_each, rows_each)
-            listed = entries(warnings, MAX_WARNINGS)
-            replies[request] = assemble(texts[request], rows_each, listed, own_tags[request])
-        return replies
+            own_tags = list(map(tags.of_rows, spans(row_counts)))
+        warnings: list[list[Entry]] = [[]] * len(texts)
+        if answers.warnings:
+            starts = list(accumulate(row_counts, initial=0))
+            warned_rows = [row for warning in answers.warnings for row in warning.rows]
+            for request in {bisect(starts, row) - 1 for row in warned_rows}:
+                found = findings_within(answers.warnings, starts[request], row_counts[request])
+                warnings[request] = entries(found, MAX_WARNINGS)
+        return list(map(self.assemble, texts, row_counts, warnings, own_tags))
 
 
 def header_lines(headers: Sequence[Header]) -> bytes:

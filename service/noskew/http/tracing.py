@@ -79,6 +79,8 @@ class Tracing:
                 continue
             span.set_attributes(attributes)
             span.set_attribute("noskew.request_id", record.request_ids[at].decode())
+            if record.status == 200:
+                span.set_attribute("noskew.rows", record.rows_of_each()[at])
             if versions:
                 span.set_attribute("noskew.version", versions[at])
             if record.status >= 500:
@@ -100,7 +102,4 @@ def _attributes(record: RequestRecord) -> dict[str, str | int]:
     }
     if record.deployment:
         attributes["noskew.model"] = record.deployment.model.name
-    if record.status == 200:
-        rows = sum(scored.count for scored in record.scored)
-        attributes["noskew.rows"] = rows // len(record.request_ids)
     return attributes

@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from itertools import accumulate, chain, pairwise, repeat, starmap
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +15,7 @@ Values = NDArray[np.float64]
 Tensor = NDArray[np.float32]
 Mask = NDArray[np.bool_]
 RecordId = str | int | None
+Value = TypeVar("Value")
 
 GAP = np.nan  # a missing value
 UNSEEN = -1.0  # a text category that training never saw
@@ -78,7 +80,8 @@ class Batch:
             whole.ids = [x for each in batches for x in each.ids or [None] * len(each.values)]
         start = 0
         for each in batches:
-            whole.warnings += [warning.moved(start) for warning in each.warnings]
+            for warning in each.warnings:
+                whole.warnings.append(warning.moved(start))
             start += len(each.values)
         return whole
 
@@ -119,6 +122,16 @@ class Prepared:
     observed: NDArray[np.floating]  # per row and feature, what the training histograms count
     errors: list[Finding]
     warnings: list[Finding]
+
+
+def spans(row_counts: Sequence[int]) -> list[slice]:
+    """Where each request's rows are, in a batch of consecutive requests."""
+    return list(starmap(slice, pairwise(accumulate(row_counts, initial=0))))
+
+
+def for_each_row(values: Sequence[Value], row_counts: Sequence[int]) -> list[Value]:
+    """Repeat each request's value for each of its rows."""
+    return list(chain.from_iterable(map(repeat, values, row_counts)))
 
 
 def note(

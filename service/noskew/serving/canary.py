@@ -38,15 +38,13 @@ class Canary:
         return int.from_bytes(digest) < self._fraction * 2**64
 
     def its_rows(self, scored: ScoredRows, draws: Sequence[bool]) -> list[int]:
-        """`draws` has one entry for each request. The requests have equally many rows."""
-        rows_each = scored.count // len(draws)
+        """`draws` has, for each row, the draw of its request."""
         refused = {row for error in scored.errors() for row in error.rows}
         ids = scored.ids or [None] * scored.count
         return [
             row
             for row, record_id in enumerate(ids)
-            if row not in refused
-            and (draws[row // rows_each] if record_id is None else self.takes(record_id))
+            if row not in refused and (draws[row] if record_id is None else self.takes(record_id))
         ]
 
     def answer_now(self, scored: ScoredRows, rows: list[int]) -> ScoredRows:

@@ -27,7 +27,7 @@ class Deployment:
     ) -> AsyncIterator[ScoredRows]:
         """Score a request's rows in slices, and let the canary answer its share of them."""
         canary = self.canary
-        draws = [canary.draw()] if canary else []
+        draw = canary.draw() if canary else False
         async for scored in self.model.score(batches, reservation, lenient, self.keeps_rows):
-            rows = canary.its_rows(scored, draws) if canary else None
+            rows = canary.its_rows(scored, [draw] * scored.count) if canary else None
             yield await canary.answer(scored, rows) if canary and rows else scored

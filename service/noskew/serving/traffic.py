@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from noskew.predictor.answers import Answers
 from noskew.predictor.raw_rows import raw_fields
+from noskew.preprocessing.batch import for_each_row
 from noskew.serving.answered import AnsweredRows, Role
 from noskew.serving.deployment import Deployment
 from noskew.serving.model import ServedModel
@@ -34,11 +35,9 @@ class Traffic:
             self._stats.count_requests((record.route, name, version, record.status), seconds, count)
         if deployment and record.status == 200 and not record.is_trial:
             for scored in record.scored:
-                self._add_rows(deployment, scored, record.request_ids)
+                self._add_rows(deployment, scored, record)
 
-    def _add_rows(
-        self, deployment: Deployment, scored: ScoredRows, request_ids: list[bytes]
-    ) -> None:
+    def _add_rows(self, deployment: Deployment, scored: ScoredRows, record: RequestRecord) -> None:
         live, canary, sent = deployment.model, scored.canary, scored.sent
         of_live = canary.of_live if canary else scored
         answers = of_live.alone()
@@ -55,9 +54,7 @@ class Traffic:
         self._count(live, own_answers)
         if sent is None:
             return
-        rows_each = scored.count // len(request_ids)
-        if rows_each > 1:
-            request_ids = [each for each in request_ids for _ in range(rows_each)]
+        request_ids = for_each_row(record.request_ids, record.row_counts or [scored.count])
         copied = CopiedRows(sent, answers.predictions(), request_ids, time.time())
         self._log(live, live, deployment.role, copied.take(rows), own_answers)
         if canary and deployment.canary:

@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import json
 import shutil
 from collections import Counter
 
@@ -9,9 +10,11 @@ import pandas as pd
 from PIL import Image
 
 from logged import log_files, log_rows
+from made_up_models import publish_table_model
 from noskew.artifact import store
 from noskew.cli.label import label
 from support import CAR, SHIPPED, Server, car_version, constant_load, eventually, noskew
+from wire import arriving_together, post, read_answers
 
 
 def test_a_clean_stop_leaves_every_answered_row_of_every_worker(tmp_path, seven):
@@ -67,3 +70,27 @@ def test_a_log_that_cannot_be_written_stops_the_start(tmp_path):
     (tmp_path / "log").touch()
     done = noskew("serve", "--models", SHIPPED, "--port", 0, "--log", tmp_path / "log", ok=False)
     assert "it is no folder" in done.stderr
+
+
+def test_merged_requests_of_any_size_keep_their_rows_and_their_side_of_a_canary(tmp_path):
+    models, log, url = tmp_path / "models", tmp_path / "log", "/models/echo/predict"
+    for _ in range(2):
+        publish_table_model(models, "echo")
+    label(str(models), "echo", "default", 1, remove=False, share=None)
+    label(str(models), "echo", "canary", 2, remove=False, share=50)
+    sizes = {number: 1 + number * 3 % 5 for number in range(1, 41)}
+    requests = [post(url, [[x]] * size, b"X-Request-ID: %d" % x) for x, size in sizes.items()]
+    with Server(models, "--log", log) as server:
+        server.post(url, json=[[0]], headers={"x-request-id": "0"})
+        with arriving_together(server, requests) as connections:
+            replies = [json.loads(read_answers(each)[0].body) for each in connections]
+        assert server.metric("noskew_fast_lane_requests_total") == len(requests)
+        server.process.terminate()
+        assert server.process.wait(10) == 0
+
+    assert [reply["predictions"] for reply in replies] == [[x] * size for x, size in sizes.items()]
+    assert {reply["version"] for reply in replies} == {1, 2}
+    rows = [row for row in log_rows(log) if row["request_id"] != "0"]
+    assert Counter((row["request_id"], row["prediction"], row["version"]) for row in rows) == {
+        (str(x), x, reply["version"]): sizes[x] for x, reply in zip(sizes, replies, strict=True)
+    }

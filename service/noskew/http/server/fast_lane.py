@@ -10,7 +10,6 @@ A request passes through `FastLane.accept`, `FastLane._decode`, the batcher, and
 import asyncio
 from collections import deque
 from functools import partial
-from operator import attrgetter
 from time import perf_counter
 
 from uvicorn.server import ServerState
@@ -30,7 +29,6 @@ from noskew.serving.record import CLIENT_LEFT
 from noskew.serving.service import Service
 
 _LONGEST_HEAD = 4096
-_BODY_LENGTH = attrgetter("head.body_length")
 
 
 class FastLane:
@@ -110,8 +108,7 @@ class FastLane:
             # Under load, more have arrived while these were read, and can share their batch.
             asyncio.get_running_loop().call_soon(self._decode_light, True)
             return
-        # In the order of their length, bodies with the same number of rows tend to be neighbours.
-        requests, self._light = sorted(self._light, key=_BODY_LENGTH), []
+        requests, self._light = self._light, []
         self._decode(bundles_of(requests))
 
     def _queue_heavy(self, request: LaneRequest) -> None:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict, deque
 
+from noskew.http.apis.endpoint import Endpoint
 from noskew.http.decoding.fast import Decoded
 from noskew.http.replies import ReplyEncoder
 from noskew.http.server.lane_request import LaneRequest
@@ -27,13 +28,17 @@ def bundles_of(requests: list[LaneRequest]) -> deque[Bundle]:
 def decode(bundle: Bundle) -> list[tuple[list[LaneRequest], Decoded, ReplyEncoder]]:
     """The requests and their rows, for each form of reply. Defers those that are not plain."""
     requests = [request for request in bundle if request.is_in_lane()]
-    found = _try_decode(requests) if requests else None
+    if not requests:
+        return []
+    endpoint, headers = requests[0].endpoint, dict(requests[0].head.format_headers)
+    bodies = [request.data[request.body_start :] for request in requests]
+    found = _try_decode(endpoint, bodies, headers)
     if found:
         return [(requests, *found)]
 
     by_encoder: dict[ReplyEncoder, dict[LaneRequest, Batch]] = defaultdict(dict)
-    for request in requests:
-        found = _try_decode([request]) if len(requests) > 1 else None
+    for request, body in zip(requests, bodies, strict=True):
+        found = _try_decode(endpoint, [body], headers) if len(requests) > 1 else None
         if found:
             decoded, encoder = found
             by_encoder[encoder][request] = decoded.batch
@@ -45,10 +50,10 @@ def decode(bundle: Bundle) -> list[tuple[list[LaneRequest], Decoded, ReplyEncode
     ]
 
 
-def _try_decode(requests: list[LaneRequest]) -> tuple[Decoded, ReplyEncoder] | None:
-    first = requests[0]
-    bodies = [request.data[request.body_start :] for request in requests]
+def _try_decode(
+    endpoint: Endpoint, bodies: list[bytes], headers: dict[bytes, bytes]
+) -> tuple[Decoded, ReplyEncoder] | None:
     try:
-        return first.endpoint.try_decode(bodies, dict(first.head.format_headers))
+        return endpoint.try_decode(bodies, headers)
     except Exception:  # FastAPI will meet the same fault, and will log and answer it
         return None

@@ -1,7 +1,6 @@
 """The fast lane's second half: decoded requests wait for a batch in groups, and are answered."""
 
-from collections.abc import Iterator
-from itertools import groupby
+from collections.abc import Iterator, Sequence
 
 from uvicorn.server import ServerState
 
@@ -9,7 +8,7 @@ from noskew.http.decoding.fast import Decoded
 from noskew.http.replies import NO_SNIFF, Header, Reply, ReplyEncoder, RowTags, header_lines
 from noskew.http.server.lane_request import LaneRequest
 from noskew.http.server.settings import Settings
-from noskew.preprocessing.batch import Batch
+from noskew.preprocessing.batch import for_each_row, spans
 from noskew.serving.record import RequestRecord
 from noskew.serving.scored import ScoredRows
 from noskew.serving.service import Service
@@ -52,7 +51,13 @@ class ReplyWriter:
         date = self._server_state.default_headers
         return b"HTTP/1.1 200 OK\r\n" + header_lines([*date, *headers, *self._common_headers])
 
-    def finish(self, requests: list[LaneRequest], status: int, *scored: ScoredRows) -> None:
+    def finish(
+        self,
+        requests: list[LaneRequest],
+        status: int,
+        scored: Sequence[ScoredRows] = (),
+        row_counts: Sequence[int] = (),
+    ) -> None:
         first, request_ids = requests[0], [request.request_id for request in requests]
         path = first.head.url.partition(b"?")[0].decode("latin-1")
         route, deployment = first.endpoint.route, first.endpoint.deployment
@@ -60,27 +65,32 @@ class ReplyWriter:
         record = RequestRecord(
             request_ids, "POST", path, started, route, deployment, scored, status
         )
+        record.row_counts = row_counts
         if self._service.on_finished:
             record.headers = [request.head.headers for request in requests]
         self._service.request_finished(record)
 
 
 class Group:
-    """Requests with the same URL, encoder and number of rows. The batcher takes them as one."""
+    """Requests with the same URL and encoder. The batcher takes them as one."""
 
     def __init__(
-        self, requests: list[LaneRequest], rows: Batch, encoder: ReplyEncoder, writer: ReplyWriter
+        self,
+        requests: list[LaneRequest],
+        decoded: Decoded,
+        encoder: ReplyEncoder,
+        writer: ReplyWriter,
     ) -> None:
-        self._requests, self._rows, self._encoder, self._writer = requests, rows, encoder, writer
+        self._requests, self._encoder, self._writer = requests, encoder, writer
+        self._rows, self._row_counts = decoded.batch, decoded.row_counts
         self._deployment = requests[0].endpoint.deployment
-        self._rows_each = len(rows.values) // len(requests)
-        self.values = rows.values
-        self.batcher = self._deployment.model.batcher_for(self._rows_each)
+        self.values = self._rows.values
+        self.batcher = self._deployment.model.batcher_for(self._row_counts[0])
 
     def submit(self) -> None:
         model, canary = self._deployment.model, self._deployment.canary
-        is_one_slice = model.runner.fits_one_slice(self._rows_each)
-        if not is_one_slice or self._rows_each > model.limits.max_rows:
+        most_rows = max(self._row_counts)
+        if not model.runner.fits_one_slice(most_rows) or most_rows > model.limits.max_rows:
             return self._defer_all()  # FastAPI slices and cancels long work, and writes refusals
         if canary and not canary.model.runner.is_short(len(self.values)):
             return self._defer_all()  # the lane can only wait for the live version
@@ -103,42 +113,52 @@ class Group:
         if self._deployment.keeps_rows:
             scored.sent = self._rows
         canary = self._deployment.canary
-        rows = canary.its_rows(scored, [canary.draw() for _ in self._requests]) if canary else None
-        return canary.answer_now(scored, rows) if canary and rows else scored
+        if canary is None:
+            return scored
+        draws = [canary.draw() for _ in self._requests]
+        rows = canary.its_rows(scored, for_each_row(draws, self._row_counts))
+        return canary.answer_now(scored, rows) if rows else scored
 
     def deliver(self, scored: ScoredRows) -> None:
         try:
             scored = self._completed(scored)
             answers = scored.alone()
-            for row in answers.refused():
-                self._requests[row // self._rows_each].defer()
+            if answers.errors:
+                request_of_row = for_each_row(self._requests, self._row_counts)
+                for row in answers.refused():
+                    request_of_row[row].defer()
             tags = RowTags(scored.ids, scored.versions) if scored.ids or scored.versions else None
-            replies = self._encoder.encode_each(answers, self._rows_each, tags)
+            replies = self._encoder.encode_each(answers, self._row_counts, tags)
         except Exception as error:
             return self.fail(error)
         answered = self._writer.write(self._requests, replies)
         if len(answered) == len(self._requests):
-            return self._writer.finish(answered, 200, scored)
+            return self._writer.finish(answered, 200, [scored], self._row_counts)
+        rows_of = dict(zip(self._requests, spans(self._row_counts), strict=True))
         for request in answered:
-            start = self._rows_each * self._requests.index(request)
-            self._writer.finish([request], 200, scored.section(start, self._rows_each))
+            rows = rows_of[request]
+            self._writer.finish(
+                [request], 200, [scored.section(rows.start, rows.stop - rows.start)]
+            )
 
 
 def groups_of(
     requests: list[LaneRequest], decoded: Decoded, encoder: ReplyEncoder, writer: ReplyWriter
 ) -> Iterator[Group]:
-    """Cut the decoded requests wherever the number of rows changes, or a batch would be full."""
-    if len(requests) == 1:
-        yield Group(requests, decoded.batch, encoder, writer)
+    """Cut the requests wherever a batch would be full, and between small and large ones."""
+    model, row_counts = requests[0].endpoint.model, decoded.row_counts
+    most_rows = min(model.runner.slice_rows, model.limits.max_rows)
+    has_one_batcher = model.batcher_for(min(row_counts)) is model.batcher_for(max(row_counts))
+    if has_one_batcher and len(decoded.batch.values) <= most_rows:
+        yield Group(requests, decoded, encoder, writer)
         return
-    slice_rows = requests[0].endpoint.model.runner.slice_rows
-    requests_done = rows_done = 0
-    for rows_each, neighbours in groupby(decoded.row_counts):
-        remaining, capacity = len(list(neighbours)), max(1, slice_rows // rows_each)
-        while remaining:
-            count = min(remaining, capacity)
-            rows = decoded.batch.section(rows_done, count * rows_each)
-            yield Group(requests[requests_done : requests_done + count], rows, encoder, writer)
-            remaining -= count
-            requests_done += count
-            rows_done += count * rows_each
+    first = rows_done = 0
+    while first < len(requests):
+        batcher, row_count, end = model.batcher_for(row_counts[first]), row_counts[first], first + 1
+        for count in row_counts[end:]:
+            if row_count + count > most_rows or model.batcher_for(count) is not batcher:
+                break
+            row_count, end = row_count + count, end + 1
+        section = Decoded(decoded.batch.section(rows_done, row_count), row_counts[first:end])
+        yield Group(requests[first:end], section, encoder, writer)
+        first, rows_done = end, rows_done + row_count

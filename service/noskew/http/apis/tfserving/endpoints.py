@@ -225,7 +225,8 @@ class _ExamplesEndpoint(_V1Endpoint):
 
 def _label_score_pairs(answers: Answers) -> list[bytes]:
     template = b"[" + b",".join(b"[" + key + b",%b]" for key in answers.labels.keys) + b"]"
-    return [template % tuple(row.split(b",")) for row in OUTPUTS.split(answers, 1)]
+    rows = OUTPUTS.whole(answers).split(OUTPUTS.joint)
+    return [template % tuple(row.split(b",")) for row in rows]
 
 
 class Regress(_ExamplesEndpoint):

@@ -17,6 +17,7 @@ from noskew.http.replies import JSON, Reply, ReplyEncoder, RowTags, short_warnin
 from noskew.predictor.answers import Answers
 from noskew.predictor.predictor import Predictor
 from noskew.predictor.reply_parts import Part, flat, listed
+from noskew.preprocessing.batch import spans
 
 HEADER_LENGTH = b"inference-header-content-length"
 _BINARY = (b"content-type", b"application/octet-stream")
@@ -32,9 +33,9 @@ class OutputTensor:
 
 
 def _floats(width: int, select: Callable[[Answers], Any]) -> OutputTensor:
-    def split(answers: Answers, rows_each: int) -> list[bytes]:
-        data, size = select(answers).tobytes(), 4 * width * rows_each
-        return [data[start : start + size] for start in range(0, len(data), size)]
+    def split(answers: Answers, row_counts: list[int]) -> list[bytes]:
+        array = select(answers)
+        return [array[rows].tobytes() for rows in spans(row_counts)]
 
     return OutputTensor("FP32", width, flat(select), Part(split, b""))
 
