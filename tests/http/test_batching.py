@@ -34,16 +34,6 @@ def test_requests_that_arrive_together_share_calls_of_the_network(server):
     assert 1 <= server.metric("noskew_batches_total") - before <= 4
 
 
-def test_a_request_over_the_limit_of_rows_is_refused_without_its_neighbours(serve):
-    with serve(SHIPPED, max_rows=5) as server:
-        server.answer("auto-mpg", [ROW])
-        answers = together(server, [post(URL, [ROW] * size) for size in (1, 3, 6, 5, 2, 2)])
-        assert [answer.status for answer in answers] == [200, 200, 413, 200, 200, 200]
-        sizes = [len(json.loads(answer.body).get("predictions", [])) for answer in answers]
-        assert sizes == [1, 3, 0, 5, 2, 2]
-        assert server.metric("noskew_fast_lane_requests_total") in (0, 5)  # 0 without the lane
-
-
 def test_a_light_request_passes_heavy_ones_that_came_before_it(server):
     heavy = post(URL, [["far", *ROW[1:]]] + [ROW] * 900, b"X-Request-ID: heavy")
     light = post(URL, MPG, b"X-Request-ID: light")

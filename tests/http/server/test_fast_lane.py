@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from support import HOME, MPG, Server, eventually
-from wire import ask, post, read_answers
+from wire import arriving_together, ask, post, read_answers
 
 URL = "/models/auto-mpg/predict"
 KEY = b"X-API-Key: s3cret"
@@ -109,6 +109,17 @@ def test_it_writes_no_error(lane):
         statuses = [ask(connection, request).status for request in requests]
     assert statuses == [422, 422, 413, 413, 422, 404, 400, 401]
     assert lane_count(lane) == before
+
+
+def test_a_request_with_too_many_rows_is_deferred_without_its_neighbours():
+    with Server(max_rows=5) as server:
+        server.post(URL, json=MPG)
+        requests = [post(URL, [ROW] * size) for size in (1, 3, 6, 5, 2, 2)]
+        with arriving_together(server, requests) as connections:
+            answers = [read_answers(connection)[0] for connection in connections]
+        assert [answer.status for answer in answers] == [200, 200, 413, 200, 200, 200]
+        sizes = [len(json.loads(answer.body).get("predictions", [])) for answer in answers]
+        assert (sizes, lane_count(server)) == ([1, 3, 0, 5, 2, 2], 5)
 
 
 def test_a_draining_server_answers_and_closes():

@@ -81,7 +81,8 @@ def test_merged_requests_of_any_size_keep_their_rows_and_their_side_of_a_canary(
     sizes = {number: 1 + number * 3 % 5 for number in range(1, 41)}
     requests = [post(url, [[x]] * size, b"X-Request-ID: %d" % x) for x, size in sizes.items()]
     with Server(models, "--log", log) as server:
-        server.post(url, json=[[0]], headers={"x-request-id": "0"})
+        for query in ["?version=1", "?version=2", ""] * 2:  # the server learns that a row is cheap
+            server.post(url + query, json=[[0]] * 1000, headers={"x-request-id": "0"})
         with arriving_together(server, requests) as connections:
             replies = [json.loads(read_answers(each)[0].body) for each in connections]
         assert server.metric("noskew_fast_lane_requests_total") == len(requests)

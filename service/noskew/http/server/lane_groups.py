@@ -137,9 +137,8 @@ class Group:
         rows_of = dict(zip(self._requests, spans(self._row_counts), strict=True))
         for request in answered:
             rows = rows_of[request]
-            self._writer.finish(
-                [request], 200, [scored.section(rows.start, rows.stop - rows.start)]
-            )
+            own = scored.section(rows.start, rows.stop - rows.start)
+            self._writer.finish([request], 200, [own])
 
 
 def groups_of(
@@ -154,7 +153,8 @@ def groups_of(
         return
     first = rows_done = 0
     while first < len(requests):
-        batcher, row_count, end = model.batcher_for(row_counts[first]), row_counts[first], first + 1
+        row_count, end = row_counts[first], first + 1
+        batcher = model.batcher_for(row_count)
         for count in row_counts[end:]:
             if row_count + count > most_rows or model.batcher_for(count) is not batcher:
                 break
