@@ -90,7 +90,8 @@ def measure_load(
             for work in works:
                 print(f"round {number} of {rounds}: {work.title}", file=sys.stderr)
                 count = 256 if work.rows < 64 else 12
-                batches = [random.choice(data[work.model], work.rows) for _ in range(count)]
+                sizes = random.integers(1 if work.is_mixed else work.rows, work.rows + 1, count)
+                batches = [random.choice(data[work.model], size) for size in sizes]
                 for contender, port in ports.items():
                     requests = [contender.request(work, rows) for rows in batches]
                     measures = client.load(port, requests, work.connections, seconds)

@@ -19,6 +19,7 @@ class Work:
     model: str
     rows: int = 1
     connections: int = 32
+    is_mixed: bool = False  # each request has from one row up to `rows`
     is_record: bool = False  # see bodies.record_request
 
 
@@ -34,6 +35,7 @@ WORKS = {
     "row": Work("boston, 1 row", "boston"),
     "record": Work("boston, named record", "boston", is_record=True),
     "30-rows": Work("boston, 30 rows", "boston", rows=30),
+    "mixed": Work("boston, 1 to 60 rows", "boston", rows=60, is_mixed=True),
     "1000-rows": Work("boston, 1,000 rows", "boston", rows=1000),
     "image": Work("digits, 1 image", "digits"),
     "64-images": Work("digits, 64 images", "digits", rows=64),
