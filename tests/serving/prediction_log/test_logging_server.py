@@ -83,9 +83,10 @@ def test_merged_requests_of_any_size_keep_their_rows_and_their_side_of_a_canary(
     with Server(models, "--log", log) as server:
         for query in ["?version=1", "?version=2", ""] * 2:  # the server learns that a row is cheap
             server.post(url + query, json=[[0]] * 1000, headers={"x-request-id": "0"})
+        before = server.metric("noskew_fast_lane_requests_total")
         with arriving_together(server, requests) as connections:
             replies = [json.loads(read_answers(each)[0].body) for each in connections]
-        assert server.metric("noskew_fast_lane_requests_total") == len(requests)
+        assert server.metric("noskew_fast_lane_requests_total") == before + len(requests)
         server.process.terminate()
         assert server.process.wait(10) == 0
 
