@@ -4,7 +4,6 @@ import math
 import re
 import struct
 import threading
-from collections.abc import Sequence
 from functools import cache
 from itertools import chain, starmap
 from typing import Any
@@ -150,7 +149,7 @@ def _shape(array: Any, text: Text, count: int) -> Shape | None:
     return tuple(shape)
 
 
-def _punctuation(shape: Sequence[int]) -> bytes:
+def _punctuation(shape: list[int]) -> bytes:
     """The brackets and commas of an array: "[[,],[,]]" for the shape (2, 2)."""
     text = b""
     for length in reversed(shape):

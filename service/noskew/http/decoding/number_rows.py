@@ -1,6 +1,6 @@
 """Reads JSON arrays of rows of numbers. It gives None for any other text."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import accumulate
 
 import numpy as np
@@ -18,18 +18,18 @@ _LEAST_BYTES = 1 << 14
 
 def picture_rows(texts: Sequence[bytes], layouts: Sequence[Shape]) -> NumberRows | None:
     """Each picture is nested as in one of the `layouts`."""
-    return _joined(list(map(numbers, texts)), layouts)
+    return _joined(map(numbers, texts), layouts)
 
 
 def table_rows(texts: Sequence[bytes], width: int) -> NumberRows | None:
     """A null becomes NaN."""
     has_many_short_rows = width <= _WIDEST_SHORT_ROW and sum(map(len, texts)) >= _LEAST_BYTES
     rows = _as_one_flat_array(texts, width) if has_many_short_rows else None
-    return rows or _joined(list(map(numbers_or_gaps, texts)), [(width,)])
+    return rows or _joined(map(numbers_or_gaps, texts), [(width,)])
 
 
 def _joined(
-    arrays: list[tuple[memoryview, Shape] | None], layouts: Sequence[Shape]
+    arrays: Iterable[tuple[memoryview, Shape] | None], layouts: Sequence[Shape]
 ) -> NumberRows | None:
     buffers, row_counts = [], []
     for array in arrays:

@@ -11,7 +11,7 @@ from noskew.http.apis.endpoint import FORMAT_HEADERS
 from noskew.http.replies import Header
 from noskew.http.server.settings import Settings
 
-LONGEST_BODY = 1 << 18
+_LONGEST_BODY = 1 << 18
 _MOST_HEADS = 1024
 _DEFERRED_HEADERS = {b"transfer-encoding", b"content-encoding", b"expect"}
 _REQUEST_ID_LINE = re.compile(rb"\r\n(?i:x-request-id): ?(%b)(?=\r\n)" % REQUEST_ID.pattern)
@@ -38,7 +38,7 @@ class HeadReader:
     def __init__(self, settings: Settings, access: Access) -> None:
         self.known: dict[bytes, Head] = {}
         self._access = access
-        self._longest_body = min(LONGEST_BODY, settings.max_body_bytes)
+        self._longest_body = min(_LONGEST_BODY, settings.max_body_bytes)
         self._deferred_headers = _DEFERRED_HEADERS | {b"x-request-id"}  # an odd or a second one
         if settings.cors_origins:  # only the CORS middleware answers browsers
             self._deferred_headers.add(b"origin")
