@@ -66,3 +66,9 @@ def arriving_together(server, requests, half_close=False):
     finally:
         for connection in connections:
             connection.close()
+
+
+def together(server, requests):
+    """The answers to requests that arrive in one turn of the server's loop."""
+    with arriving_together(server, requests) as connections:
+        return [read_answers(connection)[0] for connection in connections]

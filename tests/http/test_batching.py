@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from support import MPG, SHIPPED, eventually
-from wire import arriving_together, post, read_answers
+from wire import post, together
 
 URL = "/models/auto-mpg/predict"
 ROW = list(MPG.values())
@@ -19,11 +19,6 @@ ROW = list(MPG.values())
 def server(serve):
     with serve(SHIPPED, access_log=1) as running:
         yield running
-
-
-def together(server, requests):
-    with arriving_together(server, requests) as connections:
-        return [read_answers(connection)[0] for connection in connections]
 
 
 def test_requests_that_arrive_together_share_calls_of_the_network(server):

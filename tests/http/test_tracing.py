@@ -15,7 +15,7 @@ from noskew.http.access import Access
 from noskew.http.server.lane_heads import HeadReader
 from noskew.http.server.settings import Settings
 from support import CAR, SHIPPED, Server, free_port
-from wire import arriving_together, post, read_answers
+from wire import post, together
 
 PARENT = "00f067aa0ba902b7"
 
@@ -41,8 +41,12 @@ def collector():
         listening.shutdown()
 
 
+def exports_in(bodies):
+    return [x for body in bodies for x in ExportTraceServiceRequest.FromString(body).resource_spans]
+
+
 def spans_in(bodies):
-    sent = [x for body in bodies for x in ExportTraceServiceRequest.FromString(body).resource_spans]
+    sent = exports_in(bodies)
     spans = [span for each in sent for scope in each.scope_spans for span in scope.spans]
     return sorted(spans, key=lambda span: span.trace_id)
 
@@ -68,7 +72,7 @@ def test_predictions_of_every_worker_join_their_callers_traces(monkeypatch):
             assert server.process.wait(10) == 0
 
     spans = spans_in(bodies)
-    assert len(bodies) >= 2
+    assert len(exports_in(bodies)) >= 2
     assert [int.from_bytes(span.trace_id) for span in spans] == list(range(1, 11))
     assert {span.parent_span_id.hex() for span in spans} == {PARENT}
     assert len({span.span_id for span in spans}) == 10
@@ -93,8 +97,7 @@ def test_merged_requests_have_a_span_each_with_its_own_rows(monkeypatch):
         monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", url)
         with Server(SHIPPED) as server:
             server.post(path, json=[CAR] * 50, headers=traced(50, is_sampled=False))
-            with arriving_together(server, requests) as connections:
-                assert [read_answers(each)[0].status for each in connections] == [200] * 4
+            assert [answer.status for answer in together(server, requests)] == [200] * 4
             server.process.terminate()
             assert server.process.wait(10) == 0
     assert [attributes(span)["noskew.rows"] for span in spans_in(bodies)] == sizes

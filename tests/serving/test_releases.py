@@ -21,7 +21,7 @@ from noskew.serving.limits import Limits
 from noskew.serving.record import RequestRecord
 from noskew.serving.service import Service
 from support import CAR, HOME, SHIPPED, Server, car_version, eventually, noskew
-from wire import arriving_together, post, read_answers
+from wire import post, together
 
 
 def stage(root, name, version):
@@ -273,8 +273,7 @@ def test_merged_requests_keep_their_own_cells_however_they_are_written(tmp_path)
     bodies = [{"inputs": {"x0": [cell]}} for cell in (2, 4, "9000 km", 6)]
     with Server(tmp_path) as server:
         server.post(url, json=bodies[0])
-        with arriving_together(server, [post(url, body) for body in bodies]) as connections:
-            replies = [read_answers(each)[0] for each in connections]
+        replies = together(server, [post(url, body) for body in bodies])
         assert server.metric("noskew_fast_lane_requests_total") == 4
     assert {reply.headers["noskew-version"] for reply in replies} == {"2"}
     assert [json.loads(reply.body)["outputs"][0][0] for reply in replies] == [2, 4, 9000, 6]

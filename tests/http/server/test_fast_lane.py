@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from support import HOME, MPG, Server, eventually
-from wire import arriving_together, ask, post, read_answers
+from wire import ask, post, read_answers, together
 
 URL = "/models/auto-mpg/predict"
 KEY = b"X-API-Key: s3cret"
@@ -114,9 +114,7 @@ def test_it_writes_no_error(lane):
 def test_a_request_with_too_many_rows_is_deferred_without_its_neighbours():
     with Server(max_rows=5) as server:
         server.post(URL, json=MPG)
-        requests = [post(URL, [ROW] * size) for size in (1, 3, 6, 5, 2, 2)]
-        with arriving_together(server, requests) as connections:
-            answers = [read_answers(connection)[0] for connection in connections]
+        answers = together(server, [post(URL, [ROW] * size) for size in (1, 3, 6, 5, 2, 2)])
         assert [answer.status for answer in answers] == [200, 200, 413, 200, 200, 200]
         sizes = [len(json.loads(answer.body).get("predictions", [])) for answer in answers]
         assert (sizes, lane_count(server)) == ([1, 3, 0, 5, 2, 2], 5)

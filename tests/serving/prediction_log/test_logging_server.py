@@ -14,7 +14,7 @@ from made_up_models import publish_table_model
 from noskew.artifact import store
 from noskew.cli.label import label
 from support import CAR, SHIPPED, Server, car_version, constant_load, eventually, noskew
-from wire import arriving_together, post, read_answers
+from wire import post, together
 
 
 def test_a_clean_stop_leaves_every_answered_row_of_every_worker(tmp_path, seven):
@@ -84,8 +84,7 @@ def test_merged_requests_of_any_size_keep_their_rows_and_their_side_of_a_canary(
         for query in ["?version=1", "?version=2", ""] * 2:  # the server learns that a row is cheap
             server.post(url + query, json=[[0]] * 1000, headers={"x-request-id": "0"})
         before = server.metric("noskew_fast_lane_requests_total")
-        with arriving_together(server, requests) as connections:
-            replies = [json.loads(read_answers(each)[0].body) for each in connections]
+        replies = [json.loads(answer.body) for answer in together(server, requests)]
         assert server.metric("noskew_fast_lane_requests_total") == before + len(requests)
         server.process.terminate()
         assert server.process.wait(10) == 0
